@@ -1,0 +1,1 @@
+"""Provers. They see a `nir.Query` and nothing else."""

@@ -1,0 +1,1 @@
+"""The RABBit prover: attack, reduce, branch, and reason across executions."""

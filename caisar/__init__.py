@@ -1,0 +1,1 @@
+"""Prove properties of neural networks and SVMs, or get a confirmed counterexample."""

@@ -1,0 +1,1 @@
+"""The Neural Intermediate Representation: graphs, queries, results and their meaning."""

@@ -1,0 +1,1 @@
+"""The specification languages, compiled to `nir.Query`."""

@@ -1,0 +1,1 @@
+"""The library theories, written in the language."""
