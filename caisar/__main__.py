@@ -1,0 +1,3 @@
+from caisar.cli import main
+
+main()

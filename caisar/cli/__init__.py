@@ -1,0 +1,86 @@
+"""The command line. Each command reads its arguments, calls the Python API and prints."""
+
+import logging
+import os
+import signal
+import sys
+from contextlib import suppress
+from typing import Annotated, NoReturn
+
+import typer
+
+import caisar
+from caisar.cli import config, verify
+from caisar.nir.errors import InputError
+
+BAD_INPUT, UNDECIDED = 2, 3
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(verify.verify)
+app.command()(verify.check)
+app.command()(config.config)
+
+
+@app.command(
+    context_settings={
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "help_option_names": [],
+    }
+)
+def saver(context: typer.Context) -> None:
+    """Analyse an SVM, with the arguments and the output of SAVer."""
+    from caisar.saver import main
+
+    raise typer.Exit(main(context.args))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"caisar {caisar.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Prove properties of neural networks and SVMs, or get a confirmed counterexample."""
+
+
+def run(arguments: list[str]) -> int:
+    """The exit status. Status 1 means `Invalid`, so no exception may end up as that."""
+    try:
+        app(arguments, prog_name="caisar")
+    except SystemExit as end:
+        return UNDECIDED if end.code == 128 + signal.SIGINT else int(end.code or 0)
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return BAD_INPUT
+    except Exception as error:
+        logging.getLogger("caisar.StackTrace").debug("caisar broke", exc_info=True)
+        print(f"internal error: {error!r} (--ltag StackTrace shows where)", file=sys.stderr)
+        return UNDECIDED
+    return 0
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    status = run(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    if psutil := sys.modules.get("psutil"):  # Without it no prover ran.
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+    # A prover that ignored its limit may still be in native code, where an orderly shutdown of
+    # the interpreter would hang or crash.
+    os._exit(status)

@@ -1,0 +1,118 @@
+"""Which provers there are: ours, and those under the entry-point group `caisar.provers`."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+import caisar
+from caisar.backends.protocol import Prover, Settings
+from caisar.nir.errors import InputError
+from caisar.nir.query import Query
+from caisar.options import Options
+
+GROUP = "caisar.provers"
+BUILT_IN = {
+    "RABBit": "caisar.backends.rabbit.prover:Rabbit",
+    "interval": "caisar.backends.interval:IntervalProver",
+}
+log = logging.getLogger("caisar.Autodetect")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A prover by name. Its code is imported only when it is asked for."""
+
+    name: str
+    target: str
+    """`module:attribute` of a callable that takes `Settings` and returns a `Prover`."""
+
+    def make(self, settings: Settings) -> Prover:
+        factory: Callable[[Settings], Prover] = resolve_name(self.target)
+        return factory(settings)
+
+    def version(self) -> str | None:
+        """None if the prover is not installed."""
+        if self.name in BUILT_IN:
+            return caisar.__version__
+        try:
+            found: str | None = getattr(resolve_name(self.target), "version", lambda: "unknown")()
+        except Exception as error:  # A broken plug-in must not take the others with it.
+            log.warning("the prover %s does not load: %r", self.name, error)
+            return None
+        log.debug("%s (%s): %s", self.name, self.target, found or "not installed")
+        return found
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The prover of a run. It can be pickled, so that each worker makes its own."""
+
+    name: str
+    target: str
+    version: str
+    settings: Settings
+
+    def make(self) -> Prover:
+        return Entry(self.name, self.target).make(self.settings)
+
+
+def entries() -> Iterator[Entry]:
+    yield from (Entry(name, target) for name, target in BUILT_IN.items())
+    from importlib.metadata import entry_points  # Slow, and not needed for our own provers.
+
+    taken = {name.lower() for name in BUILT_IN}
+    for point in sorted(entry_points(group=GROUP), key=lambda point: point.name.lower()):
+        if point.name.lower() not in taken:
+            taken.add(point.name.lower())
+            yield Entry(point.name, f"{point.module}:{point.attr}")
+
+
+def choose(options: Options) -> Choice:
+    entry = next((e for e in entries() if e.name.lower() == options.prover.lower()), None)
+    version = entry.version() if entry else None
+    if entry is None or version is None:
+        problem = "is not installed" if entry else "is not a prover"
+        names = ", ".join(entry.name for entry in entries() if entry.version())
+        raise InputError("--prover", f"`{options.prover}` {problem}", f"use one of {names}")
+    settings = Settings(
+        altern=_altern(entry, options.altern),
+        attack=options.attack,
+        measure=options.measure,
+        device=options.device,
+        milp=options.milp,
+        seed=options.seed,
+        paper_rows=options.paper_rows,
+        paper_iterations=options.paper_iterations,
+    )
+    return Choice(entry.name, entry.target, version, settings)
+
+
+def able_to_try(query: Query) -> list[str]:
+    """The installed provers that do not refuse the query."""
+    names = []
+    for entry in entries():
+        try:
+            if entry.version() and entry.make(Settings()).refusal(query) is None:
+                names.append(entry.name)
+        except Exception as error:  # This is only advice, on top of another prover's refusal.
+            log.debug("%s cannot be asked: %r", entry.name, error)
+    return names
+
+
+def _altern(entry: Entry, altern: str | None) -> str | None:
+    """Plug-ins check their own presets. `ACAS` asks nothing special of our provers."""
+    if altern is None or entry.name not in BUILT_IN:
+        return altern
+    if altern.upper() == "ACAS":
+        return None
+    from caisar.backends.rabbit.names import ALTERNS
+
+    known = list(ALTERNS) if entry.name == "RABBit" else []
+    if altern.lower() not in known:
+        raise InputError(
+            "--prover-altern",
+            f"{entry.name} has no strategy `{altern}`",
+            f"use one of {', '.join([*known, 'ACAS'])}",
+        )
+    return altern.lower()

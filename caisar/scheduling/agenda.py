@@ -1,0 +1,88 @@
+"""Which queries go next, how many at once, and for how long.
+
+Every query first gets a short slice, so that cheap work on all comes before hard work on any.
+What is left gets the rest of its time limit, or a fair share of the time to the deadline.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from caisar.scheduling.tally import Leaf
+
+FIRST_SLICE = 0.5
+GROWTH = 4
+"""A retry starts from nothing, so it gets at least this many times what was already spent."""
+FIRST_CHUNK = 256
+CHUNK_SECONDS = (0.25, 10.0)
+"""Shorter calls are mostly set-up, and longer ones balance badly between workers."""
+
+
+@dataclass
+class Round:
+    """The queries that were already given `spent` seconds each."""
+
+    spent: float
+    waiting: deque[int] = field(default_factory=deque)
+    seconds: float | None = None
+    """What each query gets in this round, fixed when the round begins."""
+    pace: float | None = None
+    """Seconds for each query in its latest chunk."""
+
+
+@dataclass(frozen=True)
+class Chunk:
+    positions: list[int]
+    seconds: float
+    round: Round
+
+
+class Agenda:
+    def __init__(self, leaves: Sequence[Leaf], positions: Sequence[int], timelimit: float) -> None:
+        self._leaves, self._timelimit = leaves, timelimit
+        first = Round(0.0, deque(positions))
+        sliced = len(positions) > 1 and timelimit > GROWTH * FIRST_SLICE
+        first.seconds = FIRST_SLICE if sliced else timelimit
+        self._rounds = {0.0: first}
+
+    def __len__(self) -> int:
+        return sum(len(round.waiting) for round in self._rounds.values())
+
+    def take(self, workers: int, time_left: float, wanted: Callable[[int], bool]) -> Chunk | None:
+        """Queries of one goal from the earliest round. Those no longer wanted are dropped."""
+        for _, round in sorted(self._rounds.items()):
+            waiting, size = round.waiting, self._size(round, workers)
+            share = time_left * workers / max(len(waiting), workers)
+            positions: list[int] = []
+            while waiting and len(positions) < size:
+                if (
+                    positions
+                    and self._leaves[waiting[0]].tally is not self._leaves[positions[0]].tally
+                ):
+                    break
+                if wanted(position := waiting.popleft()):
+                    positions.append(position)
+            if positions:
+                if round.seconds is None:
+                    rest = self._timelimit - round.spent
+                    round.seconds = min(rest, max(share, GROWTH * round.spent))
+                return Chunk(positions, round.seconds, round)
+        return None
+
+    def retry(self, chunk: Chunk, position: int) -> bool:
+        """Give a query that ran out of time a longer turn, if its time limit allows."""
+        spent = chunk.round.spent + chunk.seconds
+        if spent >= self._timelimit or math.isclose(spent, self._timelimit):
+            return False
+        self._rounds.setdefault(spent, Round(spent)).waiting.append(position)
+        return True
+
+    @staticmethod
+    def _size(round: Round, workers: int) -> int:
+        # Each chunk is half of a worker's share of what is left, so all end at about the same time.
+        share = len(round.waiting) if workers == 1 else len(round.waiting) // (2 * workers)
+        if round.pace is None:
+            return max(1, min(share, FIRST_CHUNK))
+        least, most = (int(seconds / max(round.pace, 1e-6)) for seconds in CHUNK_SECONDS)
+        return max(1, least, min(share, max(most, FIRST_CHUNK)))

@@ -1,0 +1,92 @@
+"""What is known of one query, in a form that is cheap to send between processes and to record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from caisar.nir.result import Result, Verdict, Witness
+from caisar.spec_lang.goal import Obligation
+
+DECIDED = (Verdict.VALID, Verdict.INVALID)
+Core: TypeAlias = tuple[tuple[int, int | None], ...]
+"""Failures that cannot happen together: a row each, with the class it loses to if there is one."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    """A `Result` without graph nodes, which would carry whole models with them."""
+
+    verdict: Verdict
+    witness: Witness | None = None
+    lower: int = 0
+    rows: tuple[Verdict, ...] = ()
+    """Empty unless the query counts."""
+    cores: tuple[Core, ...] = ()
+    seconds: float = 0.0
+    reason: str = ""
+    trusted: str = ""
+    subproblems: int = 0
+
+    @property
+    def upper(self) -> int:
+        """It is read off the confirmed witness, and not taken on the prover's word."""
+        return len(self.rows) - (len(self.witness.failures) if self.witness else 0)
+
+
+def blank(obligation: Obligation, verdict: Verdict, reason: str = "") -> Outcome:
+    return Outcome(verdict, rows=(Verdict.UNKNOWN,) * len(obligation.query.failures), reason=reason)
+
+
+def outcome_of(obligation: Obligation, result: Result, witness: Witness | None) -> Outcome:
+    """A prover's result, with the witness that we confirmed for it."""
+    outcome = Outcome(
+        result.verdict,
+        witness,
+        rows=(Verdict.UNKNOWN,) * len(obligation.query.failures),
+        seconds=result.seconds,
+        reason=result.reason,
+        trusted=result.trusted,
+        subproblems=result.subproblems,
+    )
+    if result.count is not None and len(result.count.rows) == len(outcome.rows):
+        rival = obligation.source.rival
+        outcome.lower, outcome.rows = int(result.count.lower), result.count.rows
+        outcome.cores = tuple(
+            tuple((int(row), rival(atom)) for row, atom in core) for core in result.count.cores
+        )
+    return checked(outcome)
+
+
+def checked(outcome: Outcome) -> Outcome:
+    """The outcome, or `Failure` if its own witness does not bear it out."""
+    violated = outcome.witness is not None and outcome.witness.violates
+    if outcome.verdict is Verdict.INVALID and not violated:
+        reason = "the prover's counterexample was not confirmed"
+    elif (outcome.verdict is Verdict.VALID and violated) or outcome.lower > outcome.upper:
+        reason = "the prover's proof is contradicted by a confirmed witness"
+    else:
+        return outcome
+    return Outcome(Verdict.FAILURE, rows=(Verdict.UNKNOWN,) * len(outcome.rows), reason=reason)
+
+
+def merged(old: Outcome, new: Outcome) -> Outcome:
+    """The best of two outcomes for one query. Each is sound by itself, so their facts add up."""
+    if old.verdict is Verdict.FAILURE:
+        return old
+    if not new.rows and old.verdict not in DECIDED:
+        return new
+    witnesses = filter(None, (new.witness, old.witness))
+    rows = zip(old.rows, new.rows, strict=True)
+    verdict = old.verdict if old.verdict in DECIDED else new.verdict
+    return checked(
+        replace(
+            new,
+            verdict=verdict,
+            witness=max(witnesses, key=lambda w: (w.violates, len(w.failures)), default=None),
+            lower=max(old.lower, new.lower),
+            rows=tuple(before if before in DECIDED else now for before, now in rows),
+            cores=old.cores if old.lower > new.lower else new.cores,
+            trusted=new.trusted or old.trusted,
+        )
+    )

@@ -1,0 +1,186 @@
+"""One run: a prover, the limits, and the goals that are put to it."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypeAlias
+
+from caisar import provers
+from caisar.backends.protocol import Prover
+from caisar.nir.errors import InputError
+from caisar.nir.result import Verdict
+from caisar.options import Options
+from caisar.results import Bracket, GoalResult, Progress, Report
+from caisar.scheduling.clean import clean_rows
+from caisar.scheduling.crew import Crew, LocalCrew
+from caisar.scheduling.journal import Journal
+from caisar.scheduling.limits import Limits, Stop, Stopped, enforce
+from caisar.scheduling.outcome import blank
+from caisar.scheduling.scheduler import Scheduler, verdict_after
+from caisar.scheduling.summary import summarise
+from caisar.scheduling.tally import Leaf, Tally
+from caisar.scheduling.tasks import Workload, describe
+from caisar.spec_lang.goal import Goal
+
+Watcher: TypeAlias = Callable[[Progress], None]
+CLEAN_SECONDS = 1.0
+"""What clean accuracy may take after the run was stopped, before it is left out."""
+log = logging.getLogger("caisar")
+
+
+class Session:
+    def __init__(self, options: Options, limits: Limits, watch: Watcher | None) -> None:
+        self.options, self.limits, self._watch = options, limits, watch
+        self.choice = provers.choose(options)
+        self.stopped: Stop | None = None
+        self._warnings: dict[str, None] = {}
+        self._inputs: dict[str, str] = {}
+        self._advice: dict[str, str] = {}
+        self._journal = Journal(options.resume, self.choice, self.warn) if options.resume else None
+
+    def warn(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings[message] = None
+            log.warning("%s", message)
+
+    def note_inputs(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if str(path) not in self._inputs and path.is_file():
+                with path.open("rb") as file:
+                    self._inputs[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
+
+    def prove(self, goals: Sequence[Goal]) -> list[GoalResult]:
+        tallies = [Tally(goal) for goal in goals]
+        leaves = [leaf for tally in tallies for leaf in tally.root.leaves()]
+        for goal in goals:
+            for warning in goal.warnings:
+                self.warn(warning)
+        try:
+            positions = self.limits.within(lambda: self._triage(leaves))
+            if positions:
+                self._schedule(tallies, leaves, positions)
+        except Stopped as stop:
+            self.stopped = stop.why
+            for leaf in leaves:
+                leaf.learn(blank(leaf.obligation, *verdict_after(stop.why)))
+        except ProverBroke as error:
+            for leaf in leaves:
+                leaf.learn(blank(leaf.obligation, Verdict.FAILURE, str(error)))
+        for tally in tallies:
+            tally.mark(self.limits.elapsed)
+        return list(map(summarise, tallies, self._clean(tallies)))
+
+    def report(self, goals: Iterable[GoalResult]) -> Report:
+        return Report(
+            tuple(goals),
+            self.choice.name,
+            self.choice.version,
+            self.options.seed,
+            self.limits.elapsed,
+            self._inputs,
+            self.stopped.value if self.stopped else "",
+            tuple(self._warnings),
+        )
+
+    @cached_property
+    def _prover(self) -> Prover:
+        return self.choice.make()
+
+    def _triage(self, leaves: Sequence[Leaf]) -> list[int]:
+        """Settle what is on record or refused, and give the positions of the rest."""
+        refusals: dict[object, str | None] = {}
+        positions = []
+        for position, leaf in enumerate(leaves):
+            if self._journal and (outcome := self._journal.recall(leaf.obligation)):
+                leaf.learn(outcome)
+                if not (self.options.measure and outcome.lower < outcome.upper):
+                    continue
+            query = leaf.obligation.query
+            shape = id(query.box), id(query.violation), id(query.assumption), id(query.failures)
+            if shape not in refusals:
+                refusals[shape] = self._refusal(leaf)
+            if refusal := refusals[shape]:
+                leaf.learn(blank(leaf.obligation, Verdict.UNKNOWN, refusal))
+            else:
+                positions.append(position)
+        return positions
+
+    def _refusal(self, leaf: Leaf) -> str | None:
+        try:
+            refusal = self._prover.refusal(leaf.obligation.query)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:
+            logging.getLogger("caisar.StackTrace").debug("the prover broke", exc_info=True)
+            raise ProverBroke(describe(error)) from error
+        if refusal is None:
+            return None
+        if refusal not in self._advice:
+            able = " or ".join(provers.able_to_try(leaf.obligation.query))
+            self._advice[refusal] = f"try --prover {able}" if able else "no installed prover can"
+        return f"{self.choice.name} cannot handle this: {refusal}; {self._advice[refusal]}"
+
+    def _schedule(self, tallies: list[Tally], leaves: list[Leaf], positions: list[int]) -> None:
+        def finish(leaf: Leaf) -> None:
+            if self._journal:
+                self._journal.record(leaf.obligation, leaf.outcome)
+
+        def tick() -> None:
+            for tally in tallies:
+                tally.mark(self.limits.elapsed)
+            if self._watch:
+                self._watch(self._progress(tallies, len(leaves), scheduler))
+
+        workload = Workload(self.choice, [leaf.obligation for leaf in leaves])
+        with closing(self._crew(workload, len(positions))) as crew:
+            scheduler = Scheduler(leaves, positions, crew, self.options, self.limits, finish)
+            self.stopped = scheduler.run(tick)
+
+    def _crew(self, workload: Workload, queries: int) -> Crew:
+        if (address := self.options.cluster) is None:
+            return LocalCrew(self._prover, workload, self.options, queries)
+        try:
+            from caisar.scheduling.cluster import ClusterCrew
+        except ModuleNotFoundError:
+            raise InputError(
+                "--cluster", "dask is not installed", "install the `cluster` extra of caisar"
+            ) from None
+        return self.limits.within(lambda: ClusterCrew(address, workload))
+
+    def _progress(self, tallies: list[Tally], queries: int, scheduler: Scheduler) -> Progress:
+        latest = max(tallies, key=lambda tally: tally.history[-1][0] if tally.history else 0)
+        bracket = latest.bracket()
+        return Progress(
+            self.limits.elapsed,
+            scheduler.seconds_left(),
+            queries,
+            queries - len(scheduler.open),
+            latest.goal.name,
+            Bracket(*bracket) if bracket else None,
+        )
+
+    def _clean(self, tallies: list[Tally]) -> list[int | None]:
+        counts: list[int | None] = [None] * len(tallies)
+
+        def count() -> None:
+            for index, tally in enumerate(tallies):
+                rows = clean_rows(tally)
+                counts[index] = None if rows is None else sum(rows)
+
+        if self.stopped is not Stop.MEMORY and any(tally.counter for tally in tallies):
+            with suppress(Stopped):
+                self.limits.within(count, at_least=CLEAN_SECONDS)
+        return counts
+
+
+class ProverBroke(Exception):
+    """The prover could not even be asked."""
+
+
+@contextmanager
+def session(options: Options, watch: Watcher | None) -> Iterator[Session]:
+    with enforce(options) as limits:
+        yield Session(options, limits, watch)
