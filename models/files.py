@@ -1,0 +1,55 @@
+"""Files to bytes and to text, for every reader. This module imports nothing heavy."""
+
+import gzip
+import zlib
+from pathlib import Path
+from typing import BinaryIO
+
+from caisar.nir.errors import InputError
+
+MAX_BYTES = 2**30
+_GZIP_MAGIC = b"\x1f\x8b"
+_CHUNK = 2**24
+
+
+def suffix(path: Path | str) -> str:
+    """The format that a file's name announces: `.onnx` for `Net.ONNX.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
+    """The content of a file, unpacked if it is gzipped. `limit` is on the unpacked size."""
+    try:
+        with open(path, "rb") as file:
+            if file.peek(2).startswith(_GZIP_MAGIC):
+                with gzip.GzipFile(fileobj=file) as unpacked:
+                    return _read_within(unpacked, limit, str(path))
+            return _read_within(file, limit, str(path))
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(str(path), f"the gzip data is damaged ({error})") from None
+    except FileNotFoundError:
+        raise InputError(str(path), "there is no such file") from None
+    except OSError as error:
+        raise InputError(str(path), f"the file cannot be read ({error.strerror})") from None
+    except ValueError:
+        raise InputError(repr(str(path)), "this cannot be the name of a file") from None
+
+
+def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
+    """The file as UTF-8, without a byte-order mark. Line endings are left as they are."""
+    content = read_bytes(path, limit)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}", "this is not UTF-8 text", "save it as UTF-8") from None
+
+
+def _read_within(file: BinaryIO | gzip.GzipFile, limit: int, place: str) -> bytes:
+    chunks, size = [], 0
+    while chunk := file.read(_CHUNK):
+        size += len(chunk)
+        if size > limit:
+            raise InputError(place, f"the file holds more than the limit of {limit >> 20} MiB")
+        chunks.append(chunk)
+    return b"".join(chunks)

@@ -1,0 +1,1 @@
+"""ONNX models, lowered without rounding to the flat nodes of the NIR."""
