@@ -1,0 +1,193 @@
+"""CSV as people and spreadsheets save it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from fastnumbers import ALLOWED, check_float, try_array
+
+from caisar.models.dataset import Dataset
+from caisar.models.tables_labels import check_first_column, label_column, label_texts
+from caisar.nir.arrays import Floats
+from caisar.nir.errors import InputError
+
+_SEPARATORS = "\t;,| "
+_SAMPLE = 24
+"""How many rows decide the separator, the width and where the data begin."""
+_COMMENT = re.compile(r"\s*#(?![A-Z]{1,5}[/!?])")  # A spreadsheet's `#N/A` is no comment.
+_GROUPED = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_MINUS = "\N{MINUS SIGN}"
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+    comment: bool
+
+
+def parse_csv(text: str, name: str, label: str | None) -> Dataset:
+    lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
+    separator = max(_SEPARATORS, key=lambda candidate: _fit(lines, candidate))
+    try:
+        titles, width, rows = _find_table(_rows(lines, separator), name)
+        return _read_table(titles, width, rows, _Numbers(name, separator), label)
+    except csv.Error as error:
+        raise InputError(name, f"not a CSV file: {error}", "check its quotation marks") from None
+
+
+def _rows(lines: Sequence[str], separator: str) -> Iterator[_Row]:
+    """The rows that are not blank, without empty cells at their ends."""
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
+        if comment := _COMMENT.match(line):
+            line = line[comment.end() :]
+        if '"' in line and not comment:  # A quoted cell may go on in the next lines.
+            source = chain([line], (f" {later}" for _, later in numbered))
+            cells = next(csv.reader(source, delimiter=separator, skipinitialspace=True))
+        else:
+            cells = line.split(None if separator == " " else separator)
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if cells:
+            yield _Row(number, cells, bool(comment))
+
+
+def _is_number(cell: str) -> bool:
+    return check_float(cell.replace(",", ".").replace(_MINUS, "-"), inf=ALLOWED, nan=ALLOWED)
+
+
+def _fit(lines: Sequence[str], separator: str) -> int:
+    """How many numbers the first rows hold if this is their separator."""
+    try:
+        rows = list(islice((row for row in _rows(lines, separator) if not row.comment), _SAMPLE))
+    except csv.Error:
+        return 0
+    return sum(_is_number(cell) for row in rows if len(row.cells) > 1 for cell in row.cells[:40])
+
+
+def _find_table(rows: Iterator[_Row], name: str) -> tuple[list[str], int, Iterator[_Row]]:
+    """The header if there is one, the number of columns, and the rows of data."""
+    head: list[_Row] = []
+    widths: list[int] = []
+    for row in rows:
+        head.append(row)
+        if not row.comment and len(row.cells) > 1 and any(map(_is_number, row.cells)):
+            widths.append(len(row.cells))
+        if len(widths) == _SAMPLE:
+            break
+    if not widths:
+        fix = "write one row a line: the label, then the features, separated by commas"
+        raise InputError(name, "there is no row with a label and numbers", fix)
+    counts = Counter(widths)
+    width = max(counts, key=lambda size: (counts[size], size))
+    titles: list[str] = []
+    start = 0
+    for position, row in enumerate(head):
+        if _is_header(row, width, head[position + 1 :]):
+            titles, start = [cell.strip() for cell in row.cells], position + 1
+        elif not row.comment and len(row.cells) >= width and any(map(_is_number, row.cells)):
+            break
+    while not titles and (head[start].comment or _is_title(head[start].cells, width)):
+        start += 1
+    data = (row for row in chain(head[start:], rows) if not row.comment)
+    return titles, len(titles) or width, data
+
+
+def _is_header(row: _Row, width: int, later: Sequence[_Row]) -> bool:
+    cells = [cell.strip() for cell in row.cells]
+    if not later or len(cells) < width or (row.comment and len(cells) > width):
+        return False
+    numbers = [cell for cell in cells if _is_number(cell)]
+    if not numbers:
+        return True
+    # Columns without names are numbered by pandas and spreadsheets. Few such cells might be data.
+    words = [cell for cell in cells if not _is_number(cell)]
+    counting = any(numbers == [str(i + base) for i in range(len(numbers))] for base in (0, 1))
+    is_class = any(word in other.cells for word in words for other in later)
+    return counting and not is_class and (len(numbers) > 7 or "label" in map(str.lower, words))
+
+
+def _is_title(cells: Sequence[str], width: int) -> bool:
+    numbers = sum(map(_is_number, cells))
+    return not numbers or (numbers == 1 and 2 * len(cells) <= width and not _is_number(cells[0]))
+
+
+class _Numbers:
+    """Reads rows of cells, and holds the whole file to one decimal mark."""
+
+    def __init__(self, name: str, separator: str) -> None:
+        self.name = name
+        self._rows: list[Floats] = []
+        self._point: str | None = None
+        self._comma: tuple[int, str] | None = None
+        self._comma_is_decimal = separator == ";"
+
+    def add(self, line: int, cells: list[str]) -> Floats:
+        text = "".join(cells)
+        if self._point is None and "." in text:
+            self._point = next(cell for cell in cells if "." in cell)
+        if "," in text:
+            marked = [cell for cell in cells if "," in cell]
+            self._comma = self._comma or (line, marked[0])
+            self._comma_is_decimal |= not all(map(_GROUPED.fullmatch, marked))
+        if "," in text or not text.isascii():
+            cells = [cell.replace(",", ".").replace(_MINUS, "-").strip() for cell in cells]
+            cells = [cell if cell.isascii() else "" for cell in cells]
+        self._rows.append(try_array(cells, dtype=np.float64, on_fail=np.nan))
+        return self._rows[-1]
+
+    def table(self) -> Floats:
+        if self._comma and (self._point or not self._comma_is_decimal):
+            line, cell = self._comma
+            problem = f"the comma in `{cell}` may mark decimals or thousands"
+            problem += f", since the file also has `{self._point}`" if self._point else ""
+            fix = "write every number with a decimal point and without thousands separators"
+            raise InputError(f"{self.name}:{line}", problem, fix)
+        return np.array(self._rows)
+
+
+def _read_table(
+    titles: list[str], width: int, rows: Iterator[_Row], numbers: _Numbers, label: str | None
+) -> Dataset:
+    name = numbers.name
+    # An unnamed first column is pandas' row index, or a spreadsheet's margin.
+    skipped = int(bool(titles) and titles[0] in ("", "Unnamed: 0") and width > 2)
+    named = label_column(titles[skipped:], width - skipped, label, name)
+    place = skipped + (named or 0)
+    kept = [column for column in range(skipped, width) if column != place]
+    labels, lines = [], []
+    for line, cells, _ in rows:
+        if len(cells) != width:
+            problem = f"this row has {len(cells)} cells, but the table has {width} columns"
+            raise InputError(f"{name}:{line}", problem, "complete the row, or remove it")
+        finite = np.isfinite(numbers.add(line, cells[skipped:place] + cells[place + 1 :]))
+        if not finite.all():
+            column = kept[finite.argmin()]
+            title = f"`{titles[column]}`" if titles else str(column + 1)
+            raise _bad_cell(f"{name}:{line}", title, cells[column].strip(), named is None)
+        labels.append(cells[place])
+        lines.append(line)
+    if not lines:
+        raise InputError(name, "there are no rows under the header")
+
+    def where(row: int) -> str:
+        return f"{name}:{lines[row]}"
+
+    features, texts = numbers.table(), label_texts(labels, where)
+    columns = tuple(titles[column] for column in kept) if titles else ()
+    if named is None:
+        check_first_column(texts, features, columns, where)
+    return Dataset(name, features, texts, columns, tuple(lines))
+
+
+def _bad_cell(place: str, title: str, cell: str, label_unnamed: bool) -> InputError:
+    fix = "fill in the value, or remove the row"
+    if not cell:
+        return InputError(place, f"column {title} is empty", fix)
+    if label_unnamed and cell[0].isalpha() and not _is_number(cell):
+        fix += "; if this column holds the labels, put it first, head it `label`, or name it"
+    return InputError(place, f"column {title} has `{cell[:40]}`, which is not a finite number", fix)
