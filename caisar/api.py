@@ -8,9 +8,8 @@ from pathlib import Path
 from caisar.inputs import as_model, as_resource
 from caisar.nir.errors import InputError
 from caisar.options import Options
-from caisar.results import GoalResult, Report
+from caisar.results import Report
 from caisar.scheduling.limits import Stopped
-from caisar.scheduling.scheduler import verdict_after
 from caisar.scheduling.session import Session, Watcher, session
 from caisar.spec_lang.goal import Goal
 from caisar.theories import Location, as_source
@@ -64,7 +63,7 @@ def verify_vnnlib(
         from caisar.spec_lang.vnnlib import compile_vnnlib
 
         goal = compile_vnnlib(Path(query), as_model(model))
-        run.note_inputs(Path(x) for x in (query, model) if isinstance(x, str | os.PathLike))
+        run.note_inputs([query, model])
         return [goal]
 
     return _run(load, Path(query).name, options, watch)
@@ -77,9 +76,8 @@ def _run(
         try:
             goals = run.limits.within(lambda: load(run))
         except Stopped as stop:
-            run.stopped = stop.why
-            return run.report([GoalResult("", name, verdict_after(stop.why)[0], reason=str(stop))])
-        return run.report(run.prove(goals))
+            return run.report(Report, [run.unloaded(name, stop)])
+        return run.report(Report, run.prove(goals))
 
 
 def _scalar(value: object) -> str | int | float | None:

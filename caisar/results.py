@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import csv
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from caisar.nir.arrays import Exact, Floats
 from caisar.nir.result import Verdict
+from caisar.scheduling.limits import Stop
 from caisar.scheduling.outcome import Core
 from caisar.theories import Location
 
 if TYPE_CHECKING:
-    from caisar.reports.page import Overview
+    from matplotlib.figure import Figure
 
 Values: TypeAlias = Mapping[str, Exact]
 """A goal's own quantified variables: float64, or `Fraction`s where no float will do."""
@@ -84,6 +86,18 @@ class GoalResult:
         return goal_section(self)
 
 
+@dataclass(frozen=True)
+class Overview:
+    """A table that sums up many goals, with the words and the chart that go with it."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str]
+    chart: Callable[[], Figure] | None
+    gated: bool = False
+    """Whether the goals' own verdicts matter to the reader."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
     """The goals of one run, in file order. `report["Name"]` finds one."""
@@ -98,6 +112,8 @@ class Report:
     stopped: str = ""
     """Why the run ended early, if it did."""
     warnings: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    """Why the prover refused some queries, or broke on them."""
 
     def __getitem__(self, name: str) -> GoalResult:
         """The goal `Name`, or `Theory.Name`."""
@@ -112,6 +128,10 @@ class Report:
 
     @property
     def exit_status(self) -> int:
+        return self.verdict_status
+
+    @property
+    def verdict_status(self) -> int:
         verdicts = {goal.verdict for goal in self.goals}
         return 0 if verdicts == {Verdict.VALID} else 1 if Verdict.INVALID in verdicts else 3
 
@@ -140,10 +160,41 @@ class Report:
         return None
 
     def __repr__(self) -> str:
-        return "\n".join(map(repr, self.goals))
+        from caisar.reports.text import report_text
+
+        return report_text(self)
 
     def _repr_html_(self) -> str:
-        return "".join(goal._repr_html_() for goal in self.goals)
+        from caisar.reports.page import report_section
+
+        return report_section(self)
+
+
+class TabularReport(Report):
+    """The report of a measurement."""
+
+    def records(self) -> list[dict[str, Any]]:
+        """The table's lines, ready for `pandas.DataFrame`."""
+        raise NotImplementedError
+
+    def plot(self) -> Figure:
+        raise NotImplementedError
+
+    @property
+    def exit_status(self) -> int:
+        """0 once it has measured, which it has at a deadline too."""
+        cut_short = self.stopped not in ("", Stop.DEADLINE.value)
+        return 3 if self.faults or cut_short or not self.records() else 0
+
+    def to_json(self) -> dict[str, Any]:
+        return super().to_json() | {"table": self.records()}
+
+    def write_csv(self, path: Location) -> None:
+        records = self.records()
+        with open(path, "w", newline="") as file:
+            writer = csv.DictWriter(file, list(records[0]) if records else [])
+            writer.writeheader()
+            writer.writerows(records)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import caisar
-from caisar.cli import config, verify
+from caisar.cli import config, measure, verify
 from caisar.nir.errors import InputError
 
 BAD_INPUT, UNDECIDED = 2, 3
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 app.command()(verify.verify)
 app.command()(verify.check)
+app.command()(measure.accuracy)
+app.command()(measure.radius)
 app.command()(config.config)
 
 

@@ -7,7 +7,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -22,64 +22,85 @@ if TYPE_CHECKING:
 
 NOT_WRITTEN = 4
 """The exit status in place of 0, when a result could not be stored."""
-Writer = tuple[Path | None, Callable[[Path], object]]
 log = logging.getLogger("caisar")
 
-output_flag = functools.partial(flag, panel="Output", metavar="FILE")
+_file = functools.partial(flag, panel="Output", metavar="FILE")
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path | None
+    write: Callable[[Any, Path], object]
+    """Takes the report and the path."""
+    is_folder: bool = False
+
+    def __post_init__(self) -> None:
+        if self.path is not None:
+            _require_writable(self.path, self.is_folder)
 
 
 @dataclass(frozen=True)
 class Outputs:
-    json: Path | None
-    report: Path | None
-    junit: Path | None
-    witnesses: Path | None
+    json_to_stdout: bool
+    files: list[Output]
 
-    def finish(
-        self, result: Report, text: str, status: int, more: Iterable[Writer] = ()
-    ) -> NoReturn:
+    def finish(self, report: Report, text: str, *more: Output) -> NoReturn:
         """Print first and write files after, so that a full disk cannot lose the result."""
-        if result.stopped:
-            log.warning("%s: this is the result reached so far", result.stopped)
-        piped = self.json == Path("-")
-        stored = _print(_json(result.to_json()) if piped else text)
-        writers: list[Writer] = [
-            (None if piped else self.json, lambda path: path.write_text(_json(result.to_json()))),
-            (self.report, result.write_html),
-            (self.junit, result.write_junit),
-            (self.witnesses, result.save_witnesses),
-            *more,
-        ]
-        for path, write in writers:
+        if report.stopped:
+            log.warning("%s: this is the result reached so far", report.stopped)
+        stored = _print(_json(report) if self.json_to_stdout else text)
+        for output in (*self.files, *more):
             try:
-                if path is not None:
-                    write(path)
+                if output.path is not None:
+                    output.write(report, output.path)
             except OSError as error:
                 stored = False
-                log.error("%s was not written: %s", path, error.strerror or error)
-        raise typer.Exit(status or (0 if stored else NOT_WRITTEN))
+                log.error("%s was not written: %s", output.path, error.strerror or error)
+        raise typer.Exit(report.exit_status or (0 if stored else NOT_WRITTEN))
 
 
 def output_options(
     json: Annotated[
-        Path | None, output_flag("--json", help="The result as JSON; - for standard output.")
+        Path | None, _file("--json", help="The result as JSON; - for standard output.")
     ] = None,
-    report: Annotated[Path | None, output_flag(help="One self-contained HTML page.")] = None,
-    junit: Annotated[Path | None, output_flag(help="JUnit XML, a test for each goal.")] = None,
-    witnesses: Annotated[
-        Path | None, output_flag(help="Save the witnesses here, as .npy.", metavar="DIR")
-    ] = None,
+    report: Annotated[Path | None, _file(help="One self-contained HTML page.")] = None,
 ) -> Outputs:
-    for path in (None if json == Path("-") else json, report, junit):
-        require_writable(path)
-    require_writable(witnesses, folder=True)
-    return Outputs(json, report, junit, witnesses)
+    piped = json == Path("-")
+    files = [
+        Output(None if piped else json, lambda result, path: path.write_text(_json(result) + "\n")),
+        Output(report, lambda result, path: result.write_html(path)),
+    ]
+    return Outputs(piped, files)
 
 
-def require_writable(path: Path | None, folder: bool = False) -> None:
+def goal_files(
+    junit: Annotated[Path | None, _file(help="JUnit XML, a test for each goal.")] = None,
+    witnesses: Annotated[
+        Path | None, _file(help="Save the witnesses here, as .npy.", metavar="DIR")
+    ] = None,
+) -> list[Output]:
+    return [
+        Output(junit, lambda result, path: result.write_junit(path)),
+        Output(witnesses, lambda result, path: result.save_witnesses(path), is_folder=True),
+    ]
+
+
+def table_files(
+    csv: Annotated[Path | None, _file("--csv", help="The table as CSV.")] = None,
+    plot: Annotated[Path | None, _file(help="Accuracy against eps: .png, .svg or .pdf.")] = None,
+) -> list[Output]:
+    if plot is not None and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(str(plot), "the name does not say the format", "use .png, .svg or .pdf")
+    return [
+        Output(csv, lambda result, path: result.write_csv(path)),
+        Output(
+            plot, lambda result, path: result.records() and result.plot().savefig(path, dpi=150)
+        ),
+    ]
+
+
+def _require_writable(path: Path, folder: bool) -> None:
     """Refuse now what would otherwise fail only after a long run."""
-    if path is None:
-        return
     if not os.path.isdir(path.parent):
         raise InputError(str(path), f"there is no folder `{path.parent}`")
     if os.path.exists(path) and path.is_dir() != folder:
@@ -88,8 +109,8 @@ def require_writable(path: Path | None, folder: bool = False) -> None:
         raise InputError(str(path), "no permission to write here")
 
 
-def _json(record: dict[str, Any]) -> str:
-    return json.dumps(record, allow_nan=False)
+def _json(report: Report) -> str:
+    return json.dumps(report.to_json(), allow_nan=False)
 
 
 def _print(text: str) -> bool:

@@ -10,7 +10,7 @@ import typer
 import caisar
 from caisar.cli.console import Console, console_options
 from caisar.cli.flags import flag, run_options, shared
-from caisar.cli.outputs import Outputs, output_options
+from caisar.cli.outputs import Output, Outputs, goal_files, output_options
 from caisar.nir.errors import InputError
 from caisar.options import Options
 
@@ -19,11 +19,12 @@ LoadPath = Annotated[
 ]
 
 
-@shared(options=run_options, outputs=output_options, console=console_options)
+@shared(options=run_options, outputs=output_options, files=goal_files, console=console_options)
 def verify(
     file: Annotated[Path, typer.Argument(help="A .why theory, a .vnnlib query, or - for stdin.")],
     options: Options,
     outputs: Outputs,
+    files: list[Output],
     console: Console,
     define: Annotated[
         list[str] | None,
@@ -62,7 +63,7 @@ def verify(
         if result.witness is None:  # Standard output is VNN-COMP's, so the detail goes aside.
             for line in details(result):
                 logging.getLogger("caisar").warning("%s", line)
-        outputs.finish(report, vnnlib_text(result), report.exit_status)
+        outputs.finish(report, vnnlib_text(result), *files)
     if model is not None:
         raise InputError("--model", "a theory names its own models", "use -D NAME:FILE")
     with console.progress() as watch:
@@ -75,7 +76,7 @@ def verify(
             load_path=load_path or (),
             watch=watch,
         )
-    outputs.finish(report, repr(report), report.exit_status)
+    outputs.finish(report, repr(report), *files)
 
 
 def check(

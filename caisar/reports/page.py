@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -15,23 +14,13 @@ import numpy as np
 from caisar.nir.arrays import Floats
 from caisar.nir.result import Verdict
 from caisar.reports.text import details
-from caisar.results import Example, GoalResult, Report
+from caisar.results import Example, GoalResult, Report, RowResult
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_ROWS = 1000
 SMALLEST_IMAGE = 4
-
-
-@dataclass(frozen=True)
-class Overview:
-    """What a command shows above its goals."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    notes: Sequence[str]
-    chart: Figure | None
 
 
 def page(report: Report) -> str:
@@ -42,7 +31,9 @@ def goal_section(goal: GoalResult) -> str:
     return _template("goal.html").render(goal=goal)
 
 
-def overview_section(overview: Overview) -> str:
+def report_section(report: Report) -> str:
+    if (overview := report.overview()) is None:
+        return "".join(map(goal_section, report.goals))
     return _template("overview.html").render(overview=overview)
 
 
@@ -65,10 +56,10 @@ def _template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
-def _listed_rows(goal: GoalResult) -> list[int]:
+def _listed_rows(goal: GoalResult) -> list[RowResult]:
     """In a long dataset, the rows that were not proved come first."""
     rows = sorted(goal.rows, key=lambda row: row.verdict is Verdict.VALID)
-    return sorted(row.row for row in rows[:MAX_ROWS])
+    return sorted(rows[:MAX_ROWS], key=lambda row: row.row)
 
 
 def _history_chart(goal: GoalResult) -> str | None:

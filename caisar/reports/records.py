@@ -16,7 +16,7 @@ LIBRARIES = ("numpy", "scipy", "numba", "onnx", "torch", "sklearn")
 
 
 def report_record(report: Report) -> dict[str, Any]:
-    used = {name: sys.modules.get(name) for name in LIBRARIES}
+    used = {name: getattr(sys.modules.get(name), "__version__", None) for name in LIBRARIES}
     return {
         "format": FORMAT,
         "goals": [_goal(goal) for goal in report.goals],
@@ -25,13 +25,14 @@ def report_record(report: Report) -> dict[str, Any]:
             "caisar": caisar.__version__,
             report.prover: report.prover_version,
             "python": platform.python_version(),
-            **{name: str(m.__version__) for name, m in used.items() if hasattr(m, "__version__")},
+            **{name: str(version) for name, version in used.items() if version},
         },
         "seed": report.seed,
         "seconds": round(report.seconds, 3),
         "inputs": dict(report.inputs),
         "stopped": report.stopped or None,
         "warnings": list(report.warnings),
+        "faults": list(report.faults),
     }
 
 

@@ -9,12 +9,20 @@ import numpy as np
 
 from caisar.nir.arrays import Exact
 from caisar.nir.result import Verdict
-from caisar.results import GoalResult
+from caisar.results import GoalResult, Report
 
 LISTED = 12
 """Longer vectors are summarised, unless their elements have names."""
 NAMED = 64
 VNNLIB_ANSWERS = {Verdict.VALID: "unsat", Verdict.INVALID: "sat", Verdict.TIMEOUT: "timeout"}
+
+
+def report_text(report: Report) -> str:
+    overview = report.overview()
+    goals = map(goal_text, report.goals if overview is None or overview.gated else ())
+    if overview is None:
+        return "\n".join(goals)
+    return "\n".join([_table(overview.header, overview.rows), *overview.notes, *goals])
 
 
 def goal_text(goal: GoalResult) -> str:
@@ -66,7 +74,7 @@ def number(value: float | Fraction) -> str:
         return repr(float(value)) if context.flags[Inexact] else str(decimal)
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)) for row in (header, *rows))
 

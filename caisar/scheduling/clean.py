@@ -9,8 +9,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from caisar.nir.arrays import Floats, Mask
+from caisar.nir.circuit import circuit
 from caisar.nir.evaluate import values
-from caisar.nir.formula import Atom, Formula, atoms, subformulas
+from caisar.nir.formula import Formula
+from caisar.nir.interval import Interval
 from caisar.nir.result import Verdict
 from caisar.scheduling.tally import Gate, Leaf, Tally
 
@@ -25,8 +27,7 @@ def clean_rows(tally: Tally) -> list[bool] | None:
         return None
     if isinstance(counter, Leaf):
         query = counter.obligation.query
-        row = None if query.row is None else query.row[None]
-        return [not fails[0] for fails in _truth(query.failures, point[None], row)]
+        return [not fails for fails in _truth(query.failures, point[None], query.row)[0]]
     # A row that is proved under every perturbation holds under none, and need not be run.
     doubtful = [leaf for leaf in counter.leaves() if leaf.verdict is not Verdict.VALID]
     violated = set(_violated(doubtful))
@@ -49,9 +50,8 @@ def _violated(leaves: Sequence[Leaf]) -> Iterator[Leaf]:
         for start in range(0, len(group), BATCH):
             batch, points = zip(*group[start : start + BATCH], strict=True)
             rows = [leaf.obligation.query.row for leaf in batch]
-            [fails] = _truth(
-                [violation], np.stack(points), None if rows[0] is None else np.stack(rows)
-            )
+            stacked = None if rows[0] is None else np.array(rows)
+            fails = _truth((violation,), np.stack(points), stacked)
             yield from (batch[i] for i in np.flatnonzero(fails))
 
 
@@ -61,16 +61,8 @@ def _holds(part: Gate | Leaf, violated: set[Leaf]) -> bool:
     return sum(_holds(inner, violated) for inner in part.parts) >= part.claim.needed
 
 
-def _truth(roots: Sequence[Formula], points: Floats, rows: Floats | None) -> list[Mask]:
-    nodes = list(dict.fromkeys(atom.node for atom in atoms(*roots)))
-    found = dict(zip(nodes, values(nodes, points, rows), strict=True))
-    done: dict[Formula, Mask] = {}
-    for formula in subformulas(roots):
-        if isinstance(formula, Atom):
-            margin = formula.sign * found[formula.node][..., formula.index]
-            true = margin > 0 if formula.strict else margin >= 0
-        else:
-            parts = zip(formula.parts, formula.weights, strict=True)
-            true = np.asarray(sum(done[part] * w for part, w in parts) >= formula.threshold)
-        done[formula] = np.broadcast_to(true, len(points))
-    return [done[root] for root in roots]
+def _truth(formulas: tuple[Formula, ...], points: Floats, rows: Floats | None) -> Mask:
+    """Points by formulas."""
+    gates = circuit(formulas)
+    found = [Interval(value, value) for value in values(gates.nodes, points, rows)]
+    return gates.truth(gates.atom_truth(found, len(points))).sure

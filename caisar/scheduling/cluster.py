@@ -18,7 +18,7 @@ CONNECT_SECONDS = 10
 STOP_POLL_SECONDS = 0.2
 
 
-class Delivery(distributed.WorkerPlugin):
+class Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
     """Dask sends a plugin to each worker once, and to those that join or restart later."""
 
     def __init__(self, workload: Workload) -> None:

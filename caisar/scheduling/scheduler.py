@@ -44,15 +44,17 @@ class Scheduler:
         self._idle: list[Worker] = []
         self._busy: dict[Worker, Assignment] = {}
         self._crashed: set[int] = set()
+        self._stopped: Stop | None = None
         self.open = set(positions)
 
     def run(self, on_tick: Callable[[], None]) -> Stop | None:
         """Work until nothing is left to do, or say which limit ended the run."""
-        started, next_tick, why = time.monotonic(), 0.0, None
+        started, next_tick = time.monotonic(), 0.0
         while self._crew.workers or self._agenda:
             if (now := time.monotonic()) >= next_tick:
                 next_tick = now + TICK
-                if why := self._limits.reached():
+                self._stopped = self._limits.reached()
+                if self._stopped:
                     break
                 self._supervise(now)
                 self._crew.grow(now - started, len(self._agenda))
@@ -63,8 +65,8 @@ class Scheduler:
             if not self._busy and not self._agenda:
                 break
             self._listen(next_tick)
-        self._wind_down(why)
-        return why
+        self._wind_down()
+        return self._stopped
 
     def seconds_left(self) -> float:
         """At the most: as if every open query were to use up its time limit."""
@@ -139,7 +141,7 @@ class Scheduler:
         self._leaves[chunk.positions[0]].tally.seconds += seconds
         for position in sorted(assignment.unfinished):
             if not self._agenda.retry(chunk, position) and self._wanted(position):
-                self._give_up(position, *verdict_after(self._limits.reached() or Stop.DEADLINE))
+                self._give_up(position, *verdict_after(self._stopped or Stop.DEADLINE))
 
     def _lose(self, worker: Worker, why: Stop | None = None) -> None:
         """Give a dead worker's queries a second chance, but no third."""
@@ -183,7 +185,7 @@ class Scheduler:
             outcome.seconds, outcome.subproblems = leaf.outcome.seconds, leaf.outcome.subproblems
             leaf.learn(outcome)
 
-    def _wind_down(self, why: Stop | None) -> None:
+    def _wind_down(self) -> None:
         for worker in self._busy:
             worker.stop()
         until = time.monotonic() + LAST_WORDS
@@ -191,6 +193,7 @@ class Scheduler:
             self._listen(until)
         for worker in list(self._busy):
             self._release(worker)
+        why = self._stopped
         ending = verdict_after(why) if why else (Verdict.FAILURE, "no worker could be started")
         for position in list(self.open):
             if self._wanted(position):

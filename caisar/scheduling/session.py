@@ -2,11 +2,12 @@
 
 import hashlib
 import logging
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from caisar import provers
 from caisar.backends.protocol import Prover
@@ -25,7 +26,9 @@ from caisar.scheduling.tally import Leaf, Tally
 from caisar.scheduling.tasks import Workload, describe
 from caisar.spec_lang.goal import Goal
 
+R = TypeVar("R", bound=Report)
 Watcher: TypeAlias = Callable[[Progress], None]
+MAX_FAULTS = 10
 CLEAN_SECONDS = 1.0
 """What clean accuracy may take after the run was stopped, before it is left out."""
 log = logging.getLogger("caisar")
@@ -38,7 +41,8 @@ class Session:
         self.stopped: Stop | None = None
         self._warnings: dict[str, None] = {}
         self._inputs: dict[str, str] = {}
-        self._advice: dict[str, str] = {}
+        self.faults: dict[str, str] = {}
+        """What users are told, for each reason that the prover gave for refusing or failing."""
         self._journal = Journal(options.resume, self.choice, self.warn) if options.resume else None
 
     def warn(self, message: str) -> None:
@@ -46,13 +50,19 @@ class Session:
             self._warnings[message] = None
             log.warning("%s", message)
 
-    def note_inputs(self, paths: Iterable[Path]) -> None:
-        for path in paths:
+    def note_inputs(self, inputs: Iterable[object]) -> None:
+        """Hash those that are files."""
+        for path in (Path(given) for given in inputs if isinstance(given, str | os.PathLike)):
             if str(path) not in self._inputs and path.is_file():
                 with path.open("rb") as file:
                     self._inputs[str(path)] = hashlib.file_digest(file, "sha256").hexdigest()
 
     def prove(self, goals: Sequence[Goal]) -> list[GoalResult]:
+        tallies = self.settle(goals)
+        return list(map(summarise, tallies, self._clean(tallies)))
+
+    def settle(self, goals: Sequence[Goal]) -> list[Tally]:
+        """Decide what can be decided within the limits."""
         tallies = [Tally(goal) for goal in goals]
         leaves = [leaf for tally in tallies for leaf in tally.root.leaves()]
         for goal in goals:
@@ -71,10 +81,17 @@ class Session:
                 leaf.learn(blank(leaf.obligation, Verdict.FAILURE, str(error)))
         for tally in tallies:
             tally.mark(self.limits.elapsed)
-        return list(map(summarise, tallies, self._clean(tallies)))
+        broken = (leaf.outcome.reason for leaf in leaves if leaf.verdict is Verdict.FAILURE)
+        self.faults |= {reason: f"{self.choice.name} failed: {reason}" for reason in broken}
+        return tallies
 
-    def report(self, goals: Iterable[GoalResult]) -> Report:
-        return Report(
+    def unloaded(self, name: str, stop: Stopped) -> GoalResult:
+        """What stands for the goals, when the run ended before they were known."""
+        self.stopped = stop.why
+        return GoalResult("", name, verdict_after(stop.why)[0], reason=str(stop))
+
+    def report(self, kind: type[R], goals: Iterable[GoalResult], **more: Any) -> R:
+        return kind(
             tuple(goals),
             self.choice.name,
             self.choice.version,
@@ -83,6 +100,8 @@ class Session:
             self._inputs,
             self.stopped.value if self.stopped else "",
             tuple(self._warnings),
+            tuple(self.faults.values())[:MAX_FAULTS],
+            **more,
         )
 
     @cached_property
@@ -118,10 +137,11 @@ class Session:
             raise ProverBroke(describe(error)) from error
         if refusal is None:
             return None
-        if refusal not in self._advice:
+        if refusal not in self.faults:
             able = " or ".join(provers.able_to_try(leaf.obligation.query))
-            self._advice[refusal] = f"try --prover {able}" if able else "no installed prover can"
-        return f"{self.choice.name} cannot handle this: {refusal}; {self._advice[refusal]}"
+            advice = f"try --prover {able}" if able else "no installed prover can"
+            self.faults[refusal] = f"{self.choice.name} cannot handle this: {refusal}; {advice}"
+        return self.faults[refusal]
 
     def _schedule(self, tallies: list[Tally], leaves: list[Leaf], positions: list[int]) -> None:
         def finish(leaf: Leaf) -> None:

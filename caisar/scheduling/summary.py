@@ -5,6 +5,7 @@ from itertools import islice
 
 from caisar.nir.result import Verdict
 from caisar.results import Bracket, Example, GoalResult, RowResult, Values
+from caisar.scheduling.outcome import DECIDED
 from caisar.scheduling.tally import Gate, Leaf, Tally
 
 MAX_EXAMPLES = 8
@@ -19,7 +20,9 @@ def summarise(tally: Tally, clean: int | None) -> GoalResult:
     shown = culprits[0] if culprits else None
     # In a count of independent rows, one row's witness says nothing of the others.
     backs_goal = verdict is Verdict.INVALID or shown is counter
-    reasons = (o.reason for o in outcomes if o.reason and o.verdict is verdict)
+    # A decided goal has no reason of its own, but a prover that broke on some rows is news.
+    telling = Verdict.FAILURE if verdict in DECIDED else verdict
+    reasons = (o.reason for o in outcomes if o.reason and o.verdict is telling)
     bracket = tally.bracket()
     return GoalResult(
         goal.theory,

@@ -1,0 +1,167 @@
+"""Each row's largest certified radius and smallest broken one, by bisection on all rows at once."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from caisar.measures.classifier import Classifier
+from caisar.measures.setup import DEFAULT_STEPS, Setup, require_radii
+from caisar.nir.errors import InputError
+from caisar.nir.result import Verdict
+from caisar.options import Options
+from caisar.results import Overview, TabularReport
+from caisar.scheduling.limits import Stopped
+from caisar.scheduling.session import Session, Watcher, session
+from caisar.scheduling.tally import Gate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_STEPS = 40
+PLOT_POINTS = 400
+PERCENTILES = (0, 10, 25, 50, 75, 90, 100)
+
+
+@dataclass(frozen=True)
+class RowRadius:
+    """The radius at which the row first goes wrong lies between the two."""
+
+    row: int
+    certified: float | None
+    """None if not even 0 is proved."""
+    broken: float | None
+    """0 for a row that is wrong as it is; None if no radius that was tried broke it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RadiusReport(TabularReport):
+    radii: tuple[RowRadius, ...] = ()
+    up_to: float = 0.0
+
+    def records(self) -> list[dict[str, Any]]:
+        return [asdict(radius) for radius in self.radii]
+
+    def overview(self) -> Overview | None:
+        if not self.radii:
+            return None
+        certified, broken = (
+            np.percentile(end, PERCENTILES, method="lower") for end in self._ends()
+        )
+        rows = [
+            [str(percentile), "none" if low < 0 else f"{low:.6g}", self._spelt(high)]
+            for percentile, low, high in zip(PERCENTILES, certified, broken, strict=True)
+        ]
+        wrong = sum(radius.broken == 0 for radius in self.radii)
+        note = f"{len(self.radii)} rows, {wrong} wrong unperturbed; tried up to {self.up_to:g}."
+        return Overview(
+            ("percentile", "certified", "broken"), rows, [note, *self.faults], self.plot
+        )
+
+    def plot(self) -> Figure:
+        """The share of rows that are certified, and that are not broken, at each radius."""
+        from caisar.reports.plots import accuracy_against_eps
+
+        certified, broken = map(np.array, self._ends())
+        radii = np.linspace(0, min(self.up_to, 1.05 * broken.max()), PLOT_POINTS)
+        curve = [(x, 100 * np.mean(certified >= x), 100 * np.mean(broken > x)) for x in radii]
+        return accuracy_against_eps({"": curve}, step=True)
+
+    def _ends(self) -> tuple[list[float], list[float]]:
+        """With a number below every radius, and one above, in place of None."""
+        return (
+            [-1.0 if r.certified is None else r.certified for r in self.radii],
+            [2 * self.up_to if r.broken is None else r.broken for r in self.radii],
+        )
+
+    def _spelt(self, broken: float) -> str:
+        return "none" if broken > self.up_to else f"{broken:.6g}"
+
+
+class Search:
+    """One row's two bisections, over the whole numbers up to `top`.
+
+    They probe the same radii until one is left undecided; then one goes on below it, for proofs,
+    and the other above it, for witnesses.
+    """
+
+    def __init__(self, top: int) -> None:
+        self.certified, self.broken = -1, top + 1
+        self._undecided: list[int] = []
+
+    def probes(self) -> set[int]:
+        inside = [x for x in self._undecided if self.certified < x < self.broken]
+        gaps = (
+            (self.certified, min(inside, default=self.broken)),
+            (max(inside, default=self.certified), self.broken),
+        )
+        return {(low + high) // 2 for low, high in gaps if high - low > 1}
+
+    def learn(self, probe: int, verdict: Verdict) -> None:
+        if verdict is Verdict.VALID:
+            self.certified = max(self.certified, probe)
+        elif verdict is Verdict.INVALID:
+            self.broken = min(self.broken, probe)
+        else:
+            self._undecided.append(probe)
+
+
+def radius(
+    model: object,
+    data: object,
+    options: Options | None = None,
+    *,
+    up_to: float | None = None,
+    steps: int = DEFAULT_STEPS,
+    setup: Setup | None = None,
+    watch: Watcher | None = None,
+) -> RadiusReport:
+    """How far each row can move and stay right, to within `up_to / 2**steps`.
+
+    By default `up_to` is the width of the clipping range, or else of the data.
+    """
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError("--steps", f"{steps} is not between 1 and {MAX_STEPS}")
+    require_radii("--up-to", [] if up_to is None else [up_to])
+    with session(replace(options or Options(), measure=True), watch) as run:
+        try:
+            classifier = run.limits.within(lambda: Classifier.read(model, data, setup or Setup()))
+        except Stopped as stop:
+            return run.report(RadiusReport, [run.unloaded("Radius", stop)])
+        run.note_inputs([model, data])
+        widest = classifier.span if up_to is None else up_to
+        if widest == 0:
+            raise InputError("--up-to", "there is no range to search", "give a radius above 0")
+        unit = widest / 2**steps
+        searches = [Search(2**steps) for _ in classifier.rows]
+        _bisect(run, classifier, searches, unit)
+        radii = tuple(
+            RowRadius(
+                row,
+                search.certified * unit if search.certified >= 0 else None,
+                search.broken * unit if search.broken <= 2**steps else None,
+            )
+            for row, search in enumerate(searches)
+        )
+        return run.report(RadiusReport, (), radii=radii, up_to=widest)
+
+
+def _bisect(run: Session, classifier: Classifier, searches: list[Search], unit: float) -> None:
+    """Narrow the searches until they close or the run is stopped."""
+    while not run.stopped and not run.faults:
+        probes = [(row, x) for row, search in enumerate(searches) for x in sorted(search.probes())]
+        if not probes:
+            break
+        rows, points = np.array(probes).T
+        try:
+            goal = run.limits.within(partial(classifier.radii_goal, rows, points * unit))
+        except Stopped as stop:
+            run.stopped = stop.why
+            break
+        [tally] = run.settle([goal])
+        assert isinstance(tally.counter, Gate)
+        for (row, probe), part in zip(probes, tally.counter.parts, strict=True):
+            searches[row].learn(probe, part.verdict)
