@@ -64,13 +64,21 @@ def point(values: Exact | ArrayLike) -> Interval:
     if array.dtype.kind == "f":
         floats = array.astype(np.float64, copy=False)
         finite = np.isfinite(floats)
-        return Interval(floats, floats) if finite.all() else _unless(~finite, floats, floats)
+        return (
+            Interval(floats, floats) if finite.all() else unbounded_where(~finite, floats, floats)
+        )
     exact = array.astype(object)
     nearest = np.asarray(np.clip(exact, -Fraction(_LARGEST), Fraction(_LARGEST)), dtype=np.float64)
     compared = nearest.astype(object)  # Python compares floats with fractions exactly.
     with np.errstate(all="ignore"):
         lower = np.where(compared > exact, np.nextafter(nearest, -np.inf), nearest)
         return Interval(lower, np.where(compared < exact, np.nextafter(nearest, np.inf), nearest))
+
+
+def unbounded_where(undefined: Mask, lower: Floats, upper: Floats) -> Interval:
+    if not undefined.any():
+        return Interval(lower, upper)
+    return Interval(np.where(undefined, -np.inf, lower), np.where(undefined, np.inf, upper))
 
 
 def add(a: Interval, b: Interval) -> Interval:
@@ -98,7 +106,7 @@ def divide(a: Interval, b: Interval) -> Interval:
     a, b = _chosen(negative, -a, a), _chosen(negative, -b, b)
     lower = rounding.quotient_down(a.lower, np.where(a.lower < 0, b.lower, b.upper))
     upper = rounding.quotient_up(a.upper, np.where(a.upper < 0, b.upper, b.lower))
-    return _unless((b.lower <= 0) | np.isnan(lower) | np.isnan(upper), lower, upper)
+    return unbounded_where((b.lower <= 0) | np.isnan(lower) | np.isnan(upper), lower, upper)
 
 
 def maximum(a: Interval, b: Interval) -> Interval:
@@ -127,7 +135,7 @@ def mapped(curve: Curve, z: Interval) -> Interval:
         lower = np.where(across, np.minimum(lower, at_pivot), lower)
         upper = np.where(across, np.maximum(upper, at_pivot), upper)
     undefined = (z.lower < shape.defined_from) | (across & shape.pole) | z.is_unbounded
-    return _unless(undefined | np.isnan(lower) | np.isnan(upper), lower, upper)
+    return unbounded_where(undefined | np.isnan(lower) | np.isnan(upper), lower, upper)
 
 
 @quietly
@@ -182,7 +190,7 @@ def matmul(matrix: Matrix | Weights, x: Interval) -> Interval:
     lost = ~np.isfinite(centre + error)
     if partly_unbounded:
         lost |= times(weights.magnitudes, unbounded * 1.0) > 0
-    return _unless(lost, lower, upper)
+    return unbounded_where(lost, lower, upper)
 
 
 def times(matrix: Matrix, vectors: Floats) -> Floats:
@@ -225,19 +233,13 @@ def _swapped(where: Mask, a: Interval) -> Interval:
     return _chosen(where, Interval(a.upper, a.lower), a)
 
 
-def _unless(undefined: Mask, lower: Floats, upper: Floats) -> Interval:
-    if not undefined.any():
-        return Interval(lower, upper)
-    return Interval(np.where(undefined, -np.inf, lower), np.where(undefined, np.inf, upper))
-
-
 def _repaired(lower: Floats, upper: Floats) -> Interval:
-    return _unless(np.isnan(lower) | np.isnan(upper), lower, upper)
+    return unbounded_where(np.isnan(lower) | np.isnan(upper), lower, upper)
 
 
 def _defined_with(lower: Floats, upper: Floats, *arguments: Interval) -> Interval:
     result = Interval(lower, upper)
     for argument in arguments:
         if np.min(argument.lower, initial=0.0) == -np.inf:
-            result = _unless(argument.is_unbounded, result.lower, result.upper)
+            result = unbounded_where(argument.is_unbounded, result.lower, result.upper)
     return result
