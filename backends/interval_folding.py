@@ -16,7 +16,6 @@ from caisar.nir.arrays import Floats
 from caisar.nir.evaluate import Enclosing, enclose
 from caisar.nir.graph import Graph, Node
 from caisar.nir.interval import Interval
-from caisar.nir.kernel import Kernel, KernelKind
 
 MAX_ENTRIES = 2**22
 """Of a dense matrix met in merging. A larger chain is bounded node by node."""
@@ -51,10 +50,6 @@ class Folder:
         The rest stays a model, whose executions are evaluated in stacks of bounded size.
         """
         operator = node.operator
-        if isinstance(operator, Kernel) and operator.kind is KernelKind.RBF:
-            from caisar.backends.interval_rbf import BoxedRbf  # Loading numba takes a while.
-
-            return Node(BoxedRbf(operator), node.arguments, node.size)
         if not isinstance(operator, graph.Composite) or isinstance(operator, Enclosing):
             return node
         (argument,), body = node.arguments, traversal.body(node)

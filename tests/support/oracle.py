@@ -17,7 +17,7 @@ _COLUMNS = 1000
 
 
 def is_violated(query, formula=None):
-    """Whether a point meets the assumption and `formula`, by default the violation. None at a tie."""
+    """Whether a point meets the assumption and `formula` (or the violation). None near a tie."""
     formula = query.violation if formula is None else formula
     if _most(query, [formula], MARGIN) == 1:
         return True

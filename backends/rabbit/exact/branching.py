@@ -78,7 +78,7 @@ class Search:
         return False
 
     def _examine(self, added: frozenset[int]) -> Solution | Choice | Conflict:
-        self._system.clock.check()
+        self._system.alarm.check()
         if (false := self._why_false(lambda atom: self._fails[atom] in self._assumed)) is not None:
             return frozenset(self._fails[atom] for atom in false)
         for conflict in (known for number in added for known in self._learnt[number]):

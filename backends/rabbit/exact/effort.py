@@ -1,8 +1,6 @@
 """When to give up."""
 
-import threading
-import time
-from dataclasses import dataclass
+from caisar.backends.rabbit.clock import Clock
 
 MAX_TERMS = 10_000_000
 """Products of integers spent on turning a graph into affine forms."""
@@ -15,11 +13,7 @@ class GiveUp(Exception):
     """The time is up, or the graph is beyond this procedure."""
 
 
-@dataclass(frozen=True)
-class Clock:
-    deadline: float
-    stop: threading.Event
-
+class Alarm(Clock):
     def check(self) -> None:
-        if self.stop.is_set() or time.monotonic() >= self.deadline:
+        if self.expired():
             raise GiveUp

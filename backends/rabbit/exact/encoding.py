@@ -58,7 +58,7 @@ class Encoding(traversal.Arithmetic[Vector]):
         weights, scale = rational.whole_multiples(matrix.data)
         outputs = []
         for start, end in zip(matrix.indptr, matrix.indptr[1:], strict=False):
-            self._system.clock.check()
+            self._system.alarm.check()
             used = [forms[column] for column in matrix.indices[start:end]]
             common = math.lcm(*(form.scale for form in used))
             parts = zip(weights[start:end], used, strict=True)
@@ -89,7 +89,7 @@ class Encoding(traversal.Arithmetic[Vector]):
         return Vector(outputs)
 
     def _combined(self, operator: graph.Operator, a: Form, b: Form) -> Form:
-        self._system.clock.check()
+        self._system.alarm.check()
         match operator:
             case graph.Add():
                 return a + b
@@ -113,7 +113,7 @@ class Encoding(traversal.Arithmetic[Vector]):
         return self._products[key]
 
     def _map(self, curve: Curve, z: Form) -> Form:
-        self._system.clock.check()
+        self._system.alarm.check()
         if z.is_constant and (value := rational.curve_value(curve, z.offset)) is not None:
             return Form.of(value)
         if curve not in (Curve.RELU, Curve.SIGN):

@@ -1,4 +1,4 @@
-"""A float copy of the constraints in HiGHS. It proposes points and multipliers, and proves nothing."""
+"""A float copy of the constraints in HiGHS. It proposes points and weights, and proves nothing."""
 
 from collections.abc import Set
 
@@ -52,7 +52,7 @@ class Guide:
         return np.array(solution.col_value), np.where(misses > 10 * _TOLERANCE, misses, 0.0)
 
     def refutation(self) -> dict[int, float]:
-        """After no solution was found: weights under which the constraints add up to a false one."""
+        """After no solution was found: weights that add the constraints up to a false one."""
         _, found, ray = self._solver.getDualRay()
         return self._multipliers(np.asarray(ray)) if found else {}
 

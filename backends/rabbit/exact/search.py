@@ -8,7 +8,7 @@ from enum import Enum
 import numpy as np
 
 from caisar.backends.rabbit.exact.branching import Search
-from caisar.backends.rabbit.exact.effort import Clock, GiveUp
+from caisar.backends.rabbit.exact.effort import Alarm, GiveUp
 from caisar.backends.rabbit.exact.encoding import Encoding, Vector
 from caisar.backends.rabbit.exact.forms import Constraint, Form
 from caisar.backends.rabbit.exact.system import System
@@ -37,7 +37,7 @@ def decide(
     Only the box and the row of the query are used. `deadline` is a `time.monotonic()`.
     """
     try:
-        point = _solve(query, formula, System(Clock(deadline, stop or threading.Event())))
+        point = _solve(query, formula, System(Alarm(deadline, stop or threading.Event())))
     except GiveUp:
         return Outcome.UNKNOWN
     if point is None:

@@ -9,7 +9,7 @@ next, where a constraint that was dropped leaves an edge that is open both ways.
 from collections.abc import Mapping
 from fractions import Fraction
 
-from caisar.backends.rabbit.exact.effort import Clock
+from caisar.backends.rabbit.exact.effort import Alarm
 from caisar.backends.rabbit.exact.forms import ONE, Constraint, Terms, combination, dot, primitive
 
 _DELTA = -2
@@ -18,8 +18,8 @@ _DELTA = -2
 class Simplex:
     """Only the direction of each vector matters, so all are kept as short integer vectors."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, alarm: Alarm) -> None:
+        self._alarm = alarm
         self._vertex: list[Terms] = [{ONE: 1}, {_DELTA: 1}]
         """Its standard part, and its multiple of `d`."""
         self._edges: list[Terms] = []
@@ -38,7 +38,7 @@ class Simplex:
         rows = {name: _row(constraint) for name, constraint in constraints.items()}
         rank: dict[int | None, int] = {name: i for i, name in enumerate(rows)}
         while (broken := self._first_broken(rows)) is not None:
-            self._clock.check()
+            self._alarm.check()
             slopes = {j: s for j, edge in enumerate(self._edges) if (s := dot(rows[broken], edge))}
             helpful = [j for j, slope in slopes.items() if slope > 0 or self._tight[j] not in rank]
             if not helpful:

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from caisar.backends.rabbit.exact.effort import MAX_VARIABLES, Clock, GiveUp
+from caisar.backends.rabbit.exact.effort import MAX_VARIABLES, Alarm, GiveUp
 from caisar.backends.rabbit.exact.forms import ONE, Constraint, Form, Terms, combination, dot
 from caisar.backends.rabbit.exact.guide import Guide
 from caisar.backends.rabbit.exact.simplex import Simplex
@@ -31,14 +31,14 @@ class Solution:
 class System:
     """Constraints are known by number. The `facts` hold always, the others when assumed."""
 
-    def __init__(self, clock: Clock) -> None:
-        self.clock = clock
+    def __init__(self, alarm: Alarm) -> None:
+        self.alarm = alarm
         self.constraints: list[Constraint] = []
         self.facts: set[int] = set()
         self._numbers: dict[Constraint, int] = {}
         self._faces: dict[int, Constraint] = {}
         """Those of the unit cube. Their numbers are negative, as the guide has no rows for them."""
-        self._guide, self._simplex = Guide(), Simplex(clock)
+        self._guide, self._simplex = Guide(), Simplex(alarm)
 
     def variable(self, lower: Fraction, upper: Fraction) -> Form:
         """A new unknown in that range."""
@@ -69,7 +69,7 @@ class System:
 
     def least(self, form: Form) -> Fraction:
         """A lower bound wherever the facts hold: taking facts off the form can only lower it."""
-        self.clock.check()
+        self.alarm.check()
         if not self.facts:
             return form.span[0]
         objective = Constraint(form)
@@ -78,7 +78,7 @@ class System:
 
     def solve(self, assumed: Set[int]) -> Solution | frozenset[int]:
         """Some of `assumed` that certainly contradict the facts, or else a likely solution."""
-        self.clock.check()
+        self.alarm.check()
         if self._guide.solve(self.facts | assumed):
             values, misses = self._guide.solution()
             point = {place: int(value * _UNIT) for place, value in enumerate(values.tolist())}
