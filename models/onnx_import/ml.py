@@ -14,7 +14,7 @@ from caisar.models.onnx_import.reductions import inverse_softmax, largest, norm
 from caisar.models.onnx_import.tensor import Tensor, Value, finite, known, merge, rearrange, require
 from caisar.nir.curves import Curve
 from caisar.nir.graph import concat
-from caisar.nir.kernel import Kernel, KernelKind
+from caisar.nir.kernel import Kernel, LinearKernel, PolynomialKernel, RbfKernel
 
 _LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
 
@@ -76,12 +76,12 @@ def _kernel_values(call: Call, count: int) -> Tensor:
         return (Tensor.of(matmul(x, vectors.T)) * gamma + offset).map(Curve.TANH)
     if name == "POLY":
         require(degree.is_integer() and degree <= MAX_EXPONENT, "its degree is out of range")
-        kernel = Kernel(KernelKind.POLYNOMIAL, vectors, gamma, int(degree), offset)
+        kernel: Kernel = PolynomialKernel(vectors, gamma, int(degree), offset)
     elif name == "RBF":
-        kernel = Kernel(KernelKind.RBF, vectors, gamma)
+        kernel = RbfKernel(vectors, gamma)
     else:
         require(name == "LINEAR", f"the kernel {name} is unknown")
-        kernel = Kernel(KernelKind.LINEAR, vectors)
+        kernel = LinearKernel(vectors)
     rows = [kernel(x[row].flat()) for row in range(x.shape[0])]
     return Tensor.shaped(concat(rows), (len(rows), count))
 
