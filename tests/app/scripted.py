@@ -7,17 +7,17 @@ from enum import IntEnum
 from pathlib import Path
 
 import numpy as np
+from support.queries import fixed_box
+
 from caisar.backends.protocol import Update
 from caisar.nir import graph
 from caisar.nir.confirm import confirm
 from caisar.nir.formula import Atom, at_least
 from caisar.nir.query import Query
 from caisar.nir.result import Count, Result, Verdict, Witness
-from caisar.spec_lang.goal import Claim, Goal, Obligation
-from support.queries import fixed_box
-
 from caisar.options import Options
 from caisar.scheduling.session import session
+from caisar.spec_lang.goal import Claim, Goal, Obligation
 
 BOX = fixed_box([0.0], [1.0])
 VIOLATION = Atom(graph.free(1) - 0.5, 0, strict=True)
