@@ -18,8 +18,8 @@ from caisar.nir.arrays import Exact, Floats, Integers, Mask
 from caisar.nir.curves import Curve
 from caisar.nir.graph import Node, Operator
 
-MAX_WORK = 20_000_000
-"""In products of short integers: a few seconds' worth."""
+MAX_WORK = 10_000_000
+"""In products of short integers: a second or two."""
 _FRACTION_COST = 20
 
 

@@ -75,7 +75,7 @@ def test_an_undefined_value_gives_no_verdict_even_where_it_cancels():
 @pytest.mark.parametrize("make", [random_network, random_vote])
 def test_batches_and_chunks_do_not_change_verdicts(make, monkeypatch):
     monkeypatch.setattr(backend, "_CHUNK_ELEMENTS", 30)
-    rng = np.random.default_rng(1)
+    rng = np.random.default_rng(2)
     model, rows = make(rng), rng.normal(size=(40, 3))
     queries = robustness(model, rows, [0, 1, 2, *predictions(model, rows[3:])], 0.3)
     together = verdicts(queries)

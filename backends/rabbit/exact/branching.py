@@ -90,7 +90,7 @@ class Search:
                 return choice
             if found.is_exact:
                 break
-            found = self._system.solve_exactly(self._assumed)
+            found = self._system.solve_exactly(self._assumed, found.point)
         return found
 
     def _why_false(self, is_false: Callable[[Atom], bool]) -> list[Atom] | None:

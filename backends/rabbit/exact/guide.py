@@ -66,7 +66,7 @@ class Guide:
         return self._multipliers(duals)
 
     def _multipliers(self, weights: Floats) -> dict[int, float]:
-        rows = np.flatnonzero(np.isfinite(weights) & (weights > 1e-12 * weights.max(initial=0)))
+        rows = np.flatnonzero((weights < 1e100) & (weights > 1e-12 * weights.max(initial=0)))
         return {row: float(weights[row]) for row in rows.tolist() if row in self._active}
 
 

@@ -89,10 +89,13 @@ class System:
         suspects = {number: self.constraints[number] for number in sorted(weights)}
         if (conflict := self._simplex.conflict(suspects | self._faces)) is not None:
             return conflict & assumed
-        return self.solve_exactly(assumed)
+        return self.solve_exactly(assumed, {})
 
-    def solve_exactly(self, assumed: Set[int]) -> Solution | frozenset[int]:
+    def solve_exactly(self, assumed: Set[int], near: Terms) -> Solution | frozenset[int]:
+        """`near` is a guess: the constraints that are tight there are brought in first."""
         active = self._faces | {n: self.constraints[n] for n in sorted(self.facts | assumed)}
+        slacks = {n: dot(c.form.terms, near) / c.size for n, c in active.items()}
+        active = {n: active[n] for n in sorted(active, key=slacks.__getitem__)}
         if (conflict := self._simplex.conflict(active)) is not None:
             return conflict & assumed
         point = self._simplex.solution(active)
@@ -100,7 +103,7 @@ class System:
 
     def _weighted_sum(self, weights: Mapping[int, float]) -> Form:
         """Of constraints divided by their sizes. It is at least 0 wherever they all hold."""
-        rows = [(int(Fraction(w) * _UNIT), self.constraints[n]) for n, w in weights.items()]
+        rows = [(int(w * _UNIT), self.constraints[n]) for n, w in weights.items()]
         size = max((row.size for _, row in rows), default=1)
         terms = combination((weight * (size // row.size), row.form.terms) for weight, row in rows)
         return Form.reduced(terms, size * _UNIT)
