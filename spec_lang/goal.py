@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from caisar.nir.arrays import Exact, Floats
@@ -63,3 +64,5 @@ class Goal:
     feature_names: tuple[str, ...] = ()
     """Names for the elements of witness vectors of this length."""
     class_names: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    """The models and datasets that were read."""

@@ -1,0 +1,132 @@
+"""Text to syntax trees, with syntax errors in plain words."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark.exceptions import VisitError
+
+from caisar.nir.errors import InputError
+from caisar.spec_lang import limits
+from caisar.spec_lang.builder import Builder
+from caisar.spec_lang.diagnostics import Span, Text, error_at, suggestion
+from caisar.spec_lang.syntax import Theory
+
+_OUTSIDE_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*"|\[@[^\]\n]*\]|\(\*\)|\(\*')
+_INSIDE_COMMENTS = re.compile(r"\(\*\)|\(\*|\*\)")
+_UNSUPPORTED = frozenset({"match", "clone", "inductive", "scope", "while", "for", "assert", "meta"})
+_DECLARATIONS = (
+    "use",
+    "type",
+    "constant",
+    "function",
+    "predicate",
+    "goal",
+    "lemma",
+    "axiom",
+    "val",
+)
+_KINDS = {
+    "LOWER": "a name",
+    "UPPER": "a name that starts with a capital",
+    "$END": "the end of the file",
+}
+
+
+def parse(text: Text) -> list[Theory]:
+    try:
+        tree = _parser().parse(_without_comments(text))
+        _check_nesting(text, tree)
+        theories: list[Theory] = Builder(text).transform(tree)
+    except UnexpectedCharacters as error:
+        at = error.pos_in_stream or 0
+        stray = text.content[at]
+        problem = "this string never ends" if stray == '"' else f"unexpected character {stray!r}"
+        raise error_at(Span(text, at, at + 1), problem) from None
+    except UnexpectedToken as error:
+        raise _unexpected(text, error) from None
+    except VisitError as error:
+        raise error.orig_exc from None
+    return theories
+
+
+@cache
+def _parser() -> Lark:
+    # The tables are kept beside the byte code, which only those who may change our code can write.
+    folder = Path(__file__).parent / "__pycache__"
+    return Lark(
+        Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
+        parser="lalr",
+        lexer="basic",
+        propagate_positions=True,
+        cache=str(folder / "grammar.tables") if os.access(folder, os.W_OK) else False,
+    )
+
+
+def _without_comments(text: Text) -> str:
+    """Comments become blanks of the same length, so that positions stay right."""
+    pieces, done, position = [], 0, 0
+    while opening := _OUTSIDE_COMMENTS.search(text.content, position):
+        position = opening.end()
+        if opening.group() != "(*":
+            continue
+        depth = 1
+        while depth:
+            mark = _INSIDE_COMMENTS.search(text.content, position)
+            if mark is None:
+                span = Span(text, *opening.span())
+                raise error_at(span, "this comment never ends", "close it with `*)`; comments nest")
+            depth += {"(*": 1, "*)": -1}.get(mark.group(), 0)
+            position = mark.end()
+        pieces += [text.content[done : opening.start()], " " * (position - opening.start())]
+        done = position
+    return "".join(pieces) + text.content[done:]
+
+
+def _check_nesting(text: Text, root: Tree[Token]) -> None:
+    pending = [(root, 0)]
+    while pending:
+        tree, depth = pending.pop()
+        if depth > limits.NESTING and not tree.meta.empty:
+            raise error_at(
+                Span(text, tree.meta.start_pos, tree.meta.end_pos),
+                f"this is nested deeper than the limit of {limits.NESTING:,} levels",
+                "name some of its parts with `function` or `predicate`",
+            )
+        pending += [(child, depth + 1) for child in tree.children if isinstance(child, Tree)]
+
+
+def _unexpected(text: Text, error: UnexpectedToken) -> InputError:
+    token = error.token
+    start, end = token.start_pos or 0, token.end_pos or 0
+    at_end = token.type == "$END"
+    span = Span(text, end if at_end else start, end)
+    # A misspelt keyword reads as a name, so the parser stops a little later on the same line.
+    words = re.findall(r"[a-z]\w*", text.content[start - span.column + 1 : end])
+    if foreign := _UNSUPPORTED.intersection(words):
+        return error_at(span, f"`{min(foreign)}` is a part of WhyML that caisar does not read")
+    accepted = set(error.accepts or error.expected)
+    found = "the file ends" if at_end else f"found `{span.quote}`"
+    fix = ""
+    if words and words[0] not in _DECLARATIONS:
+        fix = suggestion(words[0], (*_DECLARATIONS, "theory"))
+    if not fix and "LOWER" in accepted and token.isalpha() and token.type not in _KINDS:
+        fix = "" if "NUMBER" in accepted else f"`{token}` is a reserved word: choose another name"
+    return error_at(span, f"expected {_describe(accepted)}, but {found}", fix)
+
+
+def _describe(accepted: set[str]) -> str:
+    """What may come next, without the many ways in which a complete term could go on."""
+    if "FORALL" in accepted:
+        return "a term"
+    if "OP1" in accepted:
+        accepted = accepted & {"RPAR", "RSQB", "RBRACE", "THEN", "ELSE", "IN", "END", "GOAL"}
+    if "GOAL" in accepted:
+        return "a declaration or `end`"
+    words = {
+        _KINDS.get(kind) or f"`{_parser().get_terminal(kind).pattern.value}`"
+        for kind in accepted - {"ATTRIBUTE", "TYPE_VARIABLE", "OP2", "OP3", "OP4"}
+    }
+    return " or ".join(sorted(words)) or "an operator"

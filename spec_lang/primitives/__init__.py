@@ -1,0 +1,5 @@
+"""The operations that the library marks `[@primitive:name]`. All else is written in the language."""
+
+from caisar.spec_lang.primitives import arithmetic, datasets, models, vectors
+
+PRIMITIVES = arithmetic.TABLE | vectors.TABLE | models.TABLE | datasets.TABLE
