@@ -98,15 +98,15 @@ class _Family:
         within = boxes.inner(self._box, rows)
         with np.errstate(invalid="ignore"):
             centres = boxes.centre(self._box, within)
-        promising = self._possible(interval.point(centres), rows).any(axis=1)
-        too_thin = (within.lower > within.upper).any(axis=1)
+        promising = self._possible(interval.point(centres), rows)
+        too_thin = within.lower > within.upper
         points: dict[int, Exact] = {}
         for n, place in enumerate(places.tolist()):
             row, n = (None, 0) if rows is None else (rows[n], n)
-            if too_thin[n]:
+            if too_thin[n].any():
                 if (centre := boxes.exact_centre(self._box, row)) is not None:
                     points[place] = centre
-            elif promising[n]:
+            elif promising[n].any():
                 points[place] = centres[n]
         return points
 

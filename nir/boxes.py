@@ -50,7 +50,7 @@ def exact_centre(box: Box, row: Floats | None = None) -> Exact | None:
     ends = exact_ends(box, row)
     if ends is None or (ends[0] > ends[1]).any():
         return None
-    middle = (ends[0] + ends[1]) / 2
+    middle: Exact = (ends[0] + ends[1]) / 2
     for i in box.integral:
         middle[i] = Fraction(math.floor(middle[i]))
     return middle

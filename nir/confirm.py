@@ -40,7 +40,7 @@ def holds(
     gates = circuit(tuple(formulas))
     known = gates.atom_truth(enclose(gates.nodes, interval.point(point), row), 1)
     truth = gates.truth(known)
-    if undecided := [formulas[i] for i in np.flatnonzero(truth.sure != truth.possible)]:
+    if undecided := [formulas[i] for i in np.flatnonzero(truth.sure != truth.possible).tolist()]:
         truth = gates.truth(_settled(gates, known, undecided, point, row))
     pairs = zip(truth.sure[0].tolist(), truth.possible[0].tolist(), strict=True)
     return [sure if sure == possible else None for sure, possible in pairs]

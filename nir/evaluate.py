@@ -82,7 +82,7 @@ class _Batched(traversal.Arithmetic[V]):
         batch = self._batch([argument for call in calls for argument in call])
         together = STACKED_ELEMENTS // max(batch * width, 1)
         if together < 2 or batch == 0:
-            return super().each(rule, calls, width)
+            return [rule(*arguments) for arguments in calls]
         results: list[V] = []
         for start in range(0, len(calls), together):
             chunk = calls[start : start + together]

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cache, reduce
 from typing import Any
 
@@ -68,7 +67,7 @@ def point(values: Exact | ArrayLike) -> Interval:
             Interval(floats, floats) if finite.all() else unbounded_where(~finite, floats, floats)
         )
     exact = array.astype(object)
-    nearest = np.asarray(np.clip(exact, -Fraction(_LARGEST), Fraction(_LARGEST)), dtype=np.float64)
+    nearest = np.asarray(np.clip(exact, -_LARGEST, _LARGEST), dtype=np.float64)
     compared = nearest.astype(object)  # Python compares floats with fractions exactly.
     with np.errstate(all="ignore"):
         lower = np.where(compared > exact, np.nextafter(nearest, -np.inf), nearest)

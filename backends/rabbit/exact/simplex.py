@@ -44,7 +44,7 @@ class Simplex:
             if not helpful:
                 # Every solution of the tight constraints is the vertex plus steps along edges,
                 # and each such step makes the broken constraint worse.
-                return frozenset({broken, *(self._tight[j] for j in slopes)}) & frozenset(rows)
+                return frozenset(rows).intersection([broken, *(self._tight[j] for j in slopes)])
             leaving = min(
                 helpful, key=lambda j: (rank.get(self._tight[j], -1), len(self._edges[j]))
             )
