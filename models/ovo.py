@@ -4,8 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from fastnumbers import try_array, try_float
@@ -16,7 +15,7 @@ from caisar.models.tables_labels import label_text
 from caisar.nir.arrays import Floats
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph, Node, free
-from caisar.nir.kernel import Kernel, KernelKind
+from caisar.nir.kernel import Kernel, LinearKernel, PolynomialKernel, RbfKernel
 
 MAX_STEPS = 1000
 _TOKEN = re.compile(r'\s*("(?:[^"\\\n]|\\.)*+"(?!\S)|\S*)')
@@ -30,7 +29,7 @@ def read_ovo(path: str | os.PathLike[str]) -> Graph:
 
 
 def read_svm(path: str | os.PathLike[str]) -> Svm:
-    tokens = _Tokens(read_text(Path(path)), os.fspath(path))
+    tokens = _Tokens(read_text(os.fspath(path)), os.fspath(path))
     names, input_size, steps, width = _read_preamble(tokens)
     if (word := tokens.word("the header")).lower() != "ovo":
         problem = f"expected the word `ovo`, but found `{word[:40]}`"
@@ -39,7 +38,7 @@ def read_svm(path: str | os.PathLike[str]) -> Svm:
     if width not in (None, features):
         raise tokens.error(f"the SVM takes {features} features, but the lines above give {width}")
     size = tokens.whole("the number of classes", 2, MAX_CLASSES)
-    kind, gamma, degree, offset = _read_kernel(tokens)
+    kernel_of = _read_kernel(tokens)
     classes = _read_classes(tokens, size)
     total = sum(classes.values())
     dual, vectors, intercepts = tokens.sections(
@@ -49,9 +48,8 @@ def read_svm(path: str | os.PathLike[str]) -> Svm:
             "intercepts": size * (size - 1) // 2,
         }
     )
-    kernel = Kernel(kind, vectors.reshape(total, features), gamma, degree, offset)
     return Svm(
-        kernel,
+        kernel_of(vectors.reshape(total, features)),
         tuple(classes),
         tuple(classes.values()),
         dual.reshape(size - 1, total).copy(),
@@ -181,10 +179,10 @@ def _read_step(tokens: _Tokens, node: Node) -> Step:
     return Step(action, values)
 
 
-def _read_kernel(tokens: _Tokens) -> tuple[KernelKind, float, int, float]:
+def _read_kernel(tokens: _Tokens) -> Callable[[Floats], Kernel]:
     word = tokens.word("the kernel").lower()
     if word == "linear":
-        return KernelKind.LINEAR, 1.0, 1, 0.0
+        return LinearKernel
     if word not in ("rbf", "polynomial", "poly"):
         raise tokens.error(f"unknown kernel `{word[:40]}`", "use linear, polynomial or rbf")
     gamma = 1.0
@@ -194,9 +192,10 @@ def _read_kernel(tokens: _Tokens) -> tuple[KernelKind, float, int, float]:
         if (gamma := tokens.number("gamma")) <= 0:
             raise tokens.error(f"gamma is {gamma:g}, but must be positive")
     if word == "rbf":
-        return KernelKind.RBF, gamma, 1, 0.0
+        return lambda vectors: RbfKernel(vectors, gamma)
     degree = tokens.whole("the degree", 1, MAX_DEGREE)
-    return KernelKind.POLYNOMIAL, gamma, degree, tokens.number("the kernel's constant")
+    offset = tokens.number("the kernel's constant")
+    return lambda vectors: PolynomialKernel(vectors, gamma, degree, offset)
 
 
 def _read_classes(tokens: _Tokens, size: int) -> dict[str, int]:
@@ -220,11 +219,11 @@ def _lines(svm: Svm) -> Iterator[str]:
     for step in svm.steps:
         yield f"{step.action.value} {step.values.size} {_numbers(step.values.tolist())}"
     yield f"ovo {kernel.vectors.shape[1]} {len(svm.classes)}"
-    if kernel.kind is KernelKind.POLYNOMIAL:
+    if isinstance(kernel, PolynomialKernel):
         gamma = "" if kernel.gamma == 1 else f"gamma {kernel.gamma!r} "  # SAVer reads no gamma.
         yield f"polynomial {gamma}{kernel.degree} {kernel.offset!r}"
     else:
-        yield "linear" if kernel.kind is KernelKind.LINEAR else f"rbf {kernel.gamma!r}"
+        yield f"rbf {kernel.gamma!r}" if isinstance(kernel, RbfKernel) else "linear"
     for name, count in zip(svm.classes, svm.counts, strict=True):
         yield f"{_quoted(name)} {count}"
     for row in (*svm.coefficients, *kernel.vectors, svm.intercepts):

@@ -19,7 +19,7 @@ from caisar.nir.arrays import Floats
 from caisar.nir.curves import Curve
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph, Node, concat, constant, linear, mapped
-from caisar.nir.kernel import Kernel, KernelKind
+from caisar.nir.kernel import Kernel, LinearKernel, PolynomialKernel, RbfKernel
 
 # Classes are matched exactly, since a subclass may predict in another way.
 _SVMS = (svm.SVC, svm.NuSVC)
@@ -101,11 +101,11 @@ def _as_svm(model: Any, size: int, steps: tuple[Step, ...], features: tuple[str,
 def _kernel(model: Any) -> Kernel:
     vectors, gamma = _dense(model.support_vectors_), float(model._gamma)
     if model.kernel == "linear":
-        return Kernel(KernelKind.LINEAR, vectors)
+        return LinearKernel(vectors)
     if model.kernel == "rbf" and gamma > 0:
-        return Kernel(KernelKind.RBF, vectors, gamma)
+        return RbfKernel(vectors, gamma)
     if model.kernel == "poly" and gamma > 0 and 1 <= model.degree <= MAX_DEGREE:
-        return Kernel(KernelKind.POLYNOMIAL, vectors, gamma, int(model.degree), float(model.coef0))
+        return PolynomialKernel(vectors, gamma, int(model.degree), float(model.coef0))
     fix = f"use linear, rbf or poly, with a positive gamma and a degree from 1 to {MAX_DEGREE}"
     raise InputError(type(model).__name__, f"this `{model.kernel}` kernel is not supported", fix)
 

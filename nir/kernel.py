@@ -1,42 +1,29 @@
-"""The kernel of a support vector machine: the first layer of its graph."""
+"""The kernels of support vector machines: the first layer of their graphs."""
 
 from dataclasses import dataclass
-from enum import Enum
 from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
 
+from caisar.nir import interval
 from caisar.nir.arrays import Floats
 from caisar.nir.curves import Curve
 from caisar.nir.graph import Composite, Node, constant, linear, mapped
+from caisar.nir.interval import Interval
+from caisar.nir.rounding import quietly
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
 """Numbers to work on at once, so that they stay in the cache."""
-
-
-class KernelKind(Enum):
-    LINEAR = "linear"
-    """`x . s`"""
-    POLYNOMIAL = "polynomial"
-    """`(gamma x . s + offset) ^ degree`"""
-    RBF = "rbf"
-    """`exp(-gamma |x - s|^2)`"""
+_FLOOR = 2.0**-490
+"""Added to a length, it outweighs all that underflows in a sum of squares."""
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel(Composite):
-    """The kernel's value at the argument `x` and each row `s` of `vectors`."""
+    """One value for the argument `x` and each row `s` of `vectors`."""
 
-    kind: KernelKind
     vectors: Floats
-    gamma: float = 1.0
-    degree: int = 1
-    offset: float = 0.0
-
-    def __post_init__(self) -> None:
-        if self.vectors.ndim != 2 or self.degree < 1 or not self.gamma > 0:
-            raise ValueError("invalid graph: a kernel needs a matrix, degree >= 1 and gamma > 0")
 
     def __call__(self, argument: Node) -> Node:
         count, width = self.vectors.shape
@@ -44,21 +31,102 @@ class Kernel(Composite):
             raise ValueError("invalid graph: a kernel's argument has the wrong size")
         return Node(self, (argument,), count)
 
+    @cached_property
+    def lengths(self) -> Floats:
+        return lengths(self.vectors)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearKernel(Kernel):
+    """`x . s`"""
+
+    def expand(self, argument: Node) -> Node:
+        return linear(self.vectors, argument)
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialKernel(Kernel):
+    """`(gamma x . s + offset) ^ degree`"""
+
+    gamma: float
+    degree: int
+    offset: float
+
+    def __post_init__(self) -> None:
+        if not (self.gamma > 0 and self.degree >= 1):
+            raise ValueError("invalid graph: a kernel's gamma and degree must be positive")
+
     def expand(self, argument: Node) -> Node:
         products = linear(self.vectors, argument)
-        if self.kind is KernelKind.LINEAR:
-            return products
-        if self.kind is KernelKind.POLYNOMIAL:
-            scaled = products if self.gamma == 1 else products * self.gamma
-            return _power(scaled + self.offset if self.offset else scaled, self.degree)
-        length = linear(np.ones((1, argument.size)), mapped(Curve.SQUARE, argument))
-        return mapped(Curve.EXP, (products * 2.0 - length - self._squared_lengths) * self.gamma)
+        scaled = products if self.gamma == 1 else products * self.gamma
+        return _power(scaled + self.offset if self.offset else scaled, self.degree)
+
+
+@dataclass(frozen=True, eq=False)
+class RbfKernel(Kernel):
+    """`exp(-gamma |x - s|^2)`"""
+
+    gamma: float
+
+    def __post_init__(self) -> None:
+        if not self.gamma > 0:
+            raise ValueError("invalid graph: a kernel's gamma must be positive")
+
+    def expand(self, argument: Node) -> Node:
+        products = linear(self.vectors, argument)
+        square = linear(np.ones((1, argument.size)), mapped(Curve.SQUARE, argument))
+        return mapped(Curve.EXP, (products * 2.0 - square - self._exact_squares) * self.gamma)
+
+    def evaluate(self, argument: Floats) -> Floats:
+        return np.exp(-self.gamma * self.squared_distances(argument))
+
+    @quietly
+    def enclose(self, argument: Interval) -> Interval:
+        """Each value's true range, from the nearest and the farthest point of the box."""
+        centre, radius = interval.midpoint_radius(argument)
+        near = far = self.squared_distances(centre)
+        if radius.any():
+            reach, near = self.distances_to_boxes(centre, radius)
+            far = far + 2 * reach + np.vecdot(radius, radius)[:, None]
+        # Each sum has at most d + 4 roundings, in terms that add up to at most `size^2`.
+        size = self.lengths + (lengths(centre) + lengths(radius))[:, None]
+        error = (centre.shape[1] + 16) * 2.0**-52 * size**2
+        lower = -self.gamma * (far + error) - _FLOOR
+        upper = np.minimum(self.gamma * (error - near) + _FLOOR, 0)
+        known = np.isfinite(lower) & np.isfinite(upper)
+        exponent = Interval(np.where(known, lower, -np.inf), np.where(known, upper, np.inf))
+        return interval.mapped(Curve.EXP, exponent)
+
+    def squared_distances(self, points: Floats) -> Floats:
+        squares = self.lengths**2 + np.vecdot(points, points)[:, None]
+        return np.asarray(squares - 2 * (points @ self.vectors.T))
+
+    def distances_to_boxes(self, centre: Floats, radius: Floats) -> tuple[Floats, Floats]:
+        """For each box and each `s`: `radius . |s - centre|`, and the squared distance between."""
+        reach, near = np.empty((2, len(centre), len(self.vectors)))
+        for block in self._blocks():
+            vectors = self.vectors[block]
+            gap, zero = np.zeros((2, *vectors.shape))
+            for box, (c, r) in enumerate(zip(centre, radius, strict=True)):
+                np.abs(np.subtract(vectors, c, out=gap), out=gap)
+                reach[box, block] = gap @ r
+                np.maximum(np.subtract(gap, r, out=gap), zero, out=gap)
+                near[box, block] = np.vecdot(gap, gap)
+        return reach, near
 
     @cached_property
-    def _squared_lengths(self) -> Node:
+    def _exact_squares(self) -> Node:
+        totals = [t for block in self._blocks() for t in _sums_of_squares(self.vectors[block])]
+        return constant(np.array(totals))
+
+    def _blocks(self) -> list[slice]:
         step = max(1, _BLOCK // self.vectors.shape[1])
-        blocks = (self.vectors[start : start + step] for start in range(0, len(self.vectors), step))
-        return constant(np.array([total for block in blocks for total in _sums_of_squares(block)]))
+        return [slice(start, start + step) for start in range(0, len(self.vectors), step)]
+
+
+def lengths(rows: Floats) -> Floats:
+    """Euclidean lengths, to the rounding of a dot product, and never lost to underflow."""
+    return np.asarray(np.sqrt(np.vecdot(rows, rows)) + _FLOOR)
 
 
 def _power(base: Node, degree: int) -> Node:

@@ -1,0 +1,153 @@
+"""Margins: sums over a kernel's values that are to be proved positive on a box."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from caisar.backends.rabbit.svm.features import DotFeatures, Features, RbfFeatures, Region
+from caisar.nir.arrays import Floats, Integers, Mask
+from caisar.nir.graph import Matrix
+from caisar.nir.kernel import Kernel, PolynomialKernel, RbfKernel
+
+ORDINARY = 2.0**200
+"""Nothing is proved of inputs, vectors or factors beyond this, so that `_UNDERFLOW` is enough."""
+_UNDERFLOW = 2.0**-400
+"""Outweighs all that a bound loses to underflow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Margins:
+    """`weights @ values + biases`. The real numbers that these round are within `epsilon` times
+    `weight_sizes` and `bias_sizes` of them."""
+
+    features: Features
+    weights: sparse.csr_array
+    weight_sizes: sparse.csr_array
+    biases: Floats
+    bias_sizes: Floats
+
+    def combined(self, factors: sparse.csr_array, constants: Floats) -> Margins:
+        """`factors @ self + constants`."""
+        sizes = abs(factors)
+        return Margins(
+            self.features,
+            factors @ self.weights,
+            sizes @ self.weight_sizes,
+            factors @ self.biases + constants,
+            sizes @ self.bias_sizes + np.abs(constants),
+        )
+
+    def at(self, z: Floats) -> Floats:
+        """Their values in plain floats, given the features' arguments at a batch of points."""
+        return _times(self.weights, self.features.profile.value(z)) + self.biases
+
+    def interval_bounds(self, region: Region) -> Floats:
+        """Lower bounds on all the margins, for each box. They are exact for a linear kernel."""
+        lower, upper = self.features.value_range(region)
+        rising, falling = self._by_sign
+        sizes = _times(self.weight_sizes, np.maximum(-lower, upper) + _UNDERFLOW) + self.bias_sizes
+        bounds = _times(rising, lower) + _times(falling, upper) + self.biases
+        return bounds - (self.features.epsilon * sizes + _UNDERFLOW)
+
+    def weighted(self, factors: Floats) -> Margin:
+        """`factors @ self`, over only the vectors that it needs."""
+        sizes = np.abs(factors) @ self.weight_sizes
+        places = np.flatnonzero(sizes)
+        weights = (factors @ self.weights)[places]
+        bias, bias_size = factors @ self.biases, np.abs(factors) @ self.bias_sizes
+        features = self.features.only(places)
+        return Margin(features, places, weights, sizes[places], float(bias), float(bias_size))
+
+    def single(self, index: int) -> Margin:
+        return self.weighted(np.eye(1, len(self.biases), index)[0])
+
+    @cached_property
+    def _by_sign(self) -> tuple[sparse.csr_array, sparse.csr_array]:
+        return self.weights.maximum(0), self.weights.minimum(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """One margin. Its `features` are those at `places` among all."""
+
+    features: Features
+    places: Integers
+    weights: Floats
+    weight_sizes: Floats
+    bias: float
+    bias_size: float
+
+    def rounding(self, region: Region) -> Floats:
+        """Covers the arithmetic of a bound by lines or parabolas, for each box.
+
+        No term of such a bound exceeds a few times its share of `sizes`.
+        """
+        sizes = self.features.profile.size(region.lower, region.upper) @ self.weight_sizes
+        sizes += self.bias_size * self.features.intercept(self.bias, region.radius)[1]
+        return self.features.epsilon * sizes + _UNDERFLOW
+
+    def line_bounds(self, region: Region, steps: int = 1) -> Floats:
+        """A lower bound for each box, of the right sign but not of the margin's own scale.
+
+        Each step moves the tangents towards the point where the last ones were lowest.
+        """
+        anchor, best = region.z, np.full(len(region.z), -np.inf)
+        rounding = self.rounding(region)
+        for step in range(steps):
+            bounds, delta = self._line_bounds(region, anchor)
+            best = np.fmax(best, bounds - rounding)
+            if step + 1 == steps or (best > 0).all():
+                break
+            target = region.z + self.features.motion(delta, region.centre)
+            anchor = anchor + (target - anchor) * 2 / (step + 3)
+            anchor = np.clip(anchor, region.lower, region.upper)
+        return best
+
+    def _line_bounds(self, region: Region, anchor: Floats) -> tuple[Floats, Floats]:
+        features, radius = self.features, region.radius
+        height, slope = features.profile.lines(self.weights, anchor, region.lower, region.upper)
+        height += slope * (region.z - anchor) - np.abs(slope) * region.noise
+        gradient = features.gradient(slope, region.centre)
+        curvature = features.intercept(self.bias, radius)[0]
+        # What is left is one parabola in each coordinate.
+        if (curvature > 0).all():
+            radius = np.minimum(radius, np.abs(gradient) / (2 * curvature[:, None]))
+        delta = np.copysign(radius, -gradient)
+        lowest = np.vecdot(gradient, delta) + curvature * np.vecdot(radius, radius)
+        return height.sum(axis=1) + self.bias + lowest, delta
+
+
+def duel_margins(kernel: Kernel, matrix: Matrix) -> Margins | None:
+    """`matrix @ kernel(x)`. A linear kernel is folded into one vector for each row."""
+    weights = sparse.csr_array(matrix)
+    count, width = kernel.vectors.shape
+    epsilon = (count + width + 2 * weights.shape[0] + 1024) * 2.0**-51
+    vectors, lengths, sizes = kernel.vectors, kernel.lengths, abs(weights)
+    sizes.data = np.maximum(sizes.data, 1 / ORDINARY)
+    features: Features
+    if isinstance(kernel, RbfKernel):
+        features = RbfFeatures(vectors, lengths, kernel.gamma, epsilon)
+    elif isinstance(kernel, PolynomialKernel):
+        features = DotFeatures(
+            vectors, lengths, kernel.gamma, epsilon, kernel.degree, kernel.offset
+        )
+    else:
+        features = DotFeatures(matrix @ vectors, sizes @ lengths, 1.0, epsilon, 1, 0.0)
+        weights = sizes = sparse.eye_array(weights.shape[0], format="csr")
+    if not max(features.lengths.max(), features.gamma, 1 / features.gamma) < ORDINARY:
+        return None
+    zeros = np.zeros(weights.shape[0])
+    return Margins(features, weights, sizes, zeros, zeros)
+
+
+def proves(bounds: Floats) -> Mask:
+    """A bound that overflowed proves nothing."""
+    return np.asarray(np.isfinite(bounds) & (bounds > 0))
+
+
+def _times(matrix: sparse.csr_array, batch: Floats) -> Floats:
+    return np.asarray(matrix @ batch.T).T

@@ -1,0 +1,141 @@
+"""Finds the SVM in a query: a kernel, a matrix on its values, and atoms that are sums of those."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from caisar.backends.rabbit.svm.gates import Gates
+from caisar.backends.rabbit.svm.margins import ORDINARY, Margins, duel_margins
+from caisar.nir import graph
+from caisar.nir.arrays import Floats
+from caisar.nir.evaluate import values
+from caisar.nir.formula import TRUE, AtLeast, Atom, atoms, subformulas
+from caisar.nir.graph import Node
+from caisar.nir.kernel import Kernel
+from caisar.nir.query import Box, Query
+from caisar.nir.rewrites import WeightedSum, contains, lift_signs, weighted_sum
+
+_PROBES = 256
+_MAX_WEIGHT = 2**62
+
+
+@dataclass(eq=False)
+class Machine:
+    """One execution of an SVM, up to its duels. The queries of all labels share it."""
+
+    argument: Node
+    """What the kernel is given."""
+    duels: Margins
+    _jacobian: graph.Matrix | None = None
+
+    def inputs(self, x: Floats, rows: Floats | None) -> Floats:
+        return values([self.argument], x, rows)[0]
+
+    def pulled_back(self, gradients: Floats, x: Floats, rows: Floats | None) -> Floats:
+        """Gradients in the free vector. For attacks only: `argument` is taken to be affine."""
+        if isinstance(self.argument.operator, graph.Input):
+            return gradients
+        if self._jacobian is None:
+            self._jacobian = self._differences(x[0], None if rows is None else rows[0])
+        return np.asarray(gradients @ self._jacobian)
+
+    def _differences(self, x: Floats, row: Floats | None) -> graph.Matrix:
+        steps, base = 1e-4 * (1 + np.abs(x)), self.inputs(x, row)
+        blocks = []
+        for start in range(0, x.size, _PROBES):
+            moves = np.eye(min(_PROBES, x.size - start), x.size, start) * steps
+            slopes = (self.inputs(x + moves, row) - base) / moves.sum(axis=1, keepdims=True)
+            blocks.append(sparse.csr_array(slopes))
+        matrix = sparse.csr_array(sparse.vstack(blocks).T)
+        return matrix.toarray() if 8 * matrix.nnz > base.size * x.size else matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The leaves of `gates` are the `margins`, then `others`. Such an atom is false wherever its
+    margin is positive. The assumption is left out, which only makes a proof harder."""
+
+    box: Box
+    machine: Machine
+    margins: Margins
+    others: tuple[Atom, ...]
+    leaves: dict[Atom, int]
+    gates: Gates
+
+    @property
+    def sides(self) -> int:
+        return len(self.margins.biases)
+
+    @cached_property
+    def influence(self) -> Floats:
+        return self.gates.influence()[: self.sides]
+
+
+def find_problem(query: Query, machines: dict[Node, Machine]) -> Problem | None:
+    """None unless the violation is about duels. `machines` keeps those met so far."""
+    if query.failures or not contains([a.node for a in atoms(query.violation)], _is_kernel):
+        return None
+    violation = lift_signs(replace(query, assumption=TRUE)).violation
+    gates = [gate for gate in subformulas([violation]) if isinstance(gate, AtLeast)]
+    if any(sum(gate.weights) > _MAX_WEIGHT for gate in gates):
+        return None
+    duels, sums = _duel_sums(atoms(violation))
+    if duels is None:
+        return None
+    if duels not in machines:
+        (kernel,) = duels.arguments
+        assert isinstance(kernel.operator, Kernel) and isinstance(duels.operator, graph.Linear)
+        if (margins := duel_margins(kernel.operator, duels.operator.matrix)) is None:
+            return None
+        machines[duels] = Machine(kernel.arguments[0], margins)
+    # An atom and its strict twin have one margin, and are refuted together.
+    sides: dict[Atom, int] = {}
+    leaves = {a: sides.setdefault(replace(a, strict=False), len(sides)) for a in sums}
+    others = tuple(atom for atom in atoms(violation) if atom not in sums)
+    leaves |= {atom: len(sides) + i for i, atom in enumerate(others)}
+    margins = _margins(machines[duels].duels, {leaves[a]: (a.sign, sums[a]) for a in sums})
+    return Problem(query.box, machines[duels], margins, others, leaves, Gates(violation, leaves))
+
+
+def _duel_sums(leaves: list[Atom]) -> tuple[Node | None, dict[Atom, WeightedSum]]:
+    """The duels that the most atoms are sums of, and those sums."""
+    nodes = list(dict.fromkeys(atom.node for atom in leaves))
+    opened = dict(zip(nodes, graph.inline(nodes, graph.Apply), strict=True))
+    elements = dict.fromkeys((atom.node, atom.index) for atom in leaves)
+    totals = {(node, i): weighted_sum(opened[node], i, _is_duels) for node, i in elements}
+    found: dict[Node, dict[Atom, WeightedSum]] = defaultdict(dict)
+    for atom in leaves:
+        total = totals[atom.node, atom.index]
+        if total and _is_ordinary(total) and len(terms := {n for n, _ in total.weights}) == 1:
+            found[terms.pop()][atom] = total
+    return max(found.items(), key=lambda item: len(item[1]), default=(None, {}))
+
+
+def _margins(duels: Margins, sides: dict[int, tuple[int, WeightedSum]]) -> Margins:
+    entries = [
+        (-sign * float(weight), side, index)
+        for side, (sign, total) in sides.items()
+        for (_, index), weight in total.weights.items()
+    ]
+    factors, *places = zip(*entries, strict=True)
+    matrix = sparse.csr_array((factors, places), shape=(len(sides), len(duels.biases)))
+    constants = [-sides[i][0] * float(sides[i][1].constant) for i in range(len(sides))]
+    return duels.combined(matrix, np.array(constants))
+
+
+def _is_ordinary(total: WeightedSum) -> bool:
+    numbers = [*total.weights.values(), total.constant or 1]
+    return all(1 / ORDINARY < abs(number) < ORDINARY for number in numbers)
+
+
+def _is_kernel(node: Node) -> bool:
+    return isinstance(node.operator, Kernel)
+
+
+def _is_duels(node: Node) -> bool:
+    return isinstance(node.operator, graph.Linear) and node.varies and _is_kernel(*node.arguments)

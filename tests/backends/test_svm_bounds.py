@@ -1,0 +1,126 @@
+"""Each bound against sampling."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+from support.svms import KERNELS
+
+from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.svm import quadratic, splitting
+from caisar.backends.rabbit.svm.forms import Expansion
+from caisar.backends.rabbit.svm.margins import duel_margins
+from caisar.backends.rabbit.svm.profiles import Exponential, Power
+from caisar.nir import graph
+from caisar.nir.evaluate import values
+from caisar.nir.interval import Interval, point
+from caisar.nir.kernel import LinearKernel, RbfKernel
+
+
+@pytest.mark.parametrize("profile", [Exponential(), *map(Power, [1, 2, 3, 4, 5, 9])], ids=str)
+def test_lines_and_parabolas_lie_under_their_curves(profile):
+    rng = np.random.default_rng(0)
+    lower, weights = rng.normal(size=(2, 400))
+    upper = lower + 10 ** rng.uniform(-4, 0.5, 400)
+    anchor = lower + (upper - lower) * rng.uniform(-0.2, 1.2, 400).clip(0, 1)
+    z = np.linspace(lower, upper, 50)
+    curve = weights * profile.value(z) + 1e-13 * np.abs(weights) * profile.size(lower, upper)
+    height, slope = profile.lines(weights, anchor, lower, upper)
+    assert (height + slope * (z - anchor) <= curve).all()
+    tangent = weights * (profile.value(anchor) + profile.slope(anchor) * (z - anchor))
+    curvature = np.minimum(*(weights * end for end in profile.curvatures(anchor, lower, upper)))
+    assert (tangent + curvature * (z - anchor) ** 2 <= curve).all()
+
+
+class Case:
+    """One margin on one box, and its values at samples, on the scale that the bounds have."""
+
+    def __init__(self, name, seed, inputs=3):
+        rng = np.random.default_rng(seed)
+        self.kernel = KERNELS[name](rng.uniform(-1, 1, (1 + seed % 7, inputs)))
+        self.matrix = rng.normal(size=(1, len(self.kernel.vectors)))
+        self.centre = rng.uniform(-1.2, 1.2, (1, inputs))
+        self.radius = rng.uniform(-0.2, 1, (1, inputs)).clip(0) * 10 ** rng.uniform(-1.5, 0)
+        self.t = rng.uniform(-1.5, 1.5, (2000, inputs)).clip(-1, 1)
+        self.x = self.centre + self.radius * self.t
+        duel = graph.linear(self.matrix, self.kernel(graph.free(inputs)))
+        self.unbiased = values(graph.inline([duel]), self.x)[0][:, 0]
+        self.set_bias(rng.normal())
+
+    def set_bias(self, bias):
+        duels = duel_margins(self.kernel, self.matrix)
+        self.margins = duels.combined(sparse.csr_array([[1.0]]), np.array([bias]))
+        self.margin, self.values = self.margins.single(0), self.unbiased + bias
+        self.scaled = self.values
+        if isinstance(self.kernel, RbfKernel):
+            squares = ((self.x - self.centre) ** 2).sum(axis=1)
+            self.scaled = self.values * np.exp(self.kernel.gamma * squares)
+
+    def region(self, tight=True):
+        return self.margin.features.region(self.centre, self.radius, tight)
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_interval_and_line_bounds_are_under_all_samples(name):
+    for seed in range(40):
+        case = Case(name, seed)
+        for region in (case.region(tight=False), case.region()):
+            assert case.margins.interval_bounds(region).item() <= case.values.min()
+            assert case.margin.line_bounds(region, steps=5).item() <= case.scaled.min()
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_quadratic_forms_are_under_the_margin_everywhere(name):
+    for seed in range(40):
+        case = Case(name, seed)
+        expansion = Expansion(case.margin, case.region())
+        v = np.column_stack([case.t[:, expansion.moving], np.ones(len(case.t))])
+        for form in expansion.forms(v[0, :-1]):
+            assert (np.vecdot(v @ form.matrix, v) - form.error <= case.scaled).all()
+
+
+@pytest.mark.parametrize("name", ["square", "cube", "sixth", "wide"])
+def test_forms_and_splits_are_sound_and_each_proves_more(name):
+    proved = np.zeros(3, int)
+    for seed in range(14):
+        case = Case(name, seed)
+        box = Interval(case.centre - case.radius, case.centre + case.radius)
+        worst, swing = case.x[[case.unbiased.argmin()]], np.ptp(case.unbiased)
+        case.set_bias(-case.unbiased.min() - 1e-6 * swing)
+        for start in (worst, case.x[[case.unbiased.argmax()]]):
+            assert not splitting.is_positive(case.margin, box, start, 16, Clock())
+        case.set_bias(-case.unbiased.min() + 0.02 * swing)
+        proved[0] += case.margin.line_bounds(case.region(), steps=8).item() > 0
+        proved[1:] += [splitting.is_positive(case.margin, box, worst, n, Clock()) for n in (1, 64)]
+    assert proved[0] < proved[2] and proved[0] <= proved[1] <= proved[2]
+
+
+def test_no_shifts_certify_more_than_the_minimum():
+    rng = np.random.default_rng(0)
+    v = np.column_stack([rng.uniform(-2, 2, (500, 3)).clip(-1, 1), np.ones(500)])
+    found = 0
+    for _ in range(300):
+        form = rng.normal(size=(4, 4)) + np.diag(rng.uniform(0, 4, 4))
+        form += form.T
+        bound = quadratic.certified_minimum(form, rng.normal(0, 3, 4))
+        assert bound <= np.vecdot(v @ form, v).min()
+        found += np.isfinite(bound)
+    assert found > 20
+
+
+@pytest.mark.parametrize(
+    ("kernel", "centre"),
+    [
+        (LinearKernel(np.array([[1e17], [-1.0], [-1e17]])), 1.0),  # Truly -1; floats say 0.
+        (RbfKernel(np.array([[1e9 + 1]] * 3), 1.0), 1e9),  # Truly 3 / e; floats say 3.
+    ],
+)
+def test_rounding_is_not_taken_for_a_margin(kernel, centre):
+    bias = -2.0 if isinstance(kernel, RbfKernel) else 0.5
+    margins = duel_margins(kernel, np.ones((1, 3)))
+    margins = margins.combined(sparse.csr_array([[1.0]]), np.array([bias]))
+    centre = np.array([[centre]])
+    with np.errstate(all="ignore"):
+        region = margins.features.region(centre, 0 * centre)
+        assert not margins.interval_bounds(region).item() > 0
+        assert not margins.single(0).line_bounds(region).item() > 0
+        assert not splitting.is_positive(margins.single(0), point(centre), centre, 4, Clock())
