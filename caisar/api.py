@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from pathlib import Path
 
 from caisar.inputs import as_model, as_resource
-from caisar.nir.errors import InputError
 from caisar.options import Options
 from caisar.results import Report
 from caisar.scheduling.limits import Stopped
@@ -45,8 +44,6 @@ def verify(
             theories=[theories] if isinstance(theories, str) else theories,
             resources={f"<{name}>": as_resource((defines or {})[name], name) for name in objects},
         )
-        if not compiled:
-            raise InputError(str(source) if isinstance(source, Path) else "", "there is no goal")
         run.note_inputs([source] if isinstance(source, Path) else [])
         run.note_inputs(path for goal in compiled for path in goal.files)
         return compiled
