@@ -1,0 +1,70 @@
+"""The default strategy, and the steps that all strategies share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from caisar.backends.protocol import Settings
+from caisar.backends.rabbit.attack import Attacker
+from caisar.backends.rabbit.case import Case
+from caisar.backends.rabbit.clock import Clock, in_parallel
+from caisar.backends.rabbit.findings import Findings
+
+
+@dataclass(frozen=True)
+class Work:
+    findings: Findings
+    settings: Settings
+    clock: Clock
+    threads: int
+
+    def attacker(self, stream: int = 0) -> Attacker | None:
+        rng = np.random.default_rng([self.settings.seed, stream])
+        return Attacker(self.findings.problem, rng) if self.settings.attack else None
+
+    @property
+    def is_done(self) -> bool:
+        lower, upper = self.findings.bracket
+        settled = lower == upper or not self.settings.measure
+        return self.clock.expired() or (self.findings.verdict is not None and settled)
+
+
+def strongest(work: Work) -> None:
+    from caisar.backends.rabbit.counting import count
+
+    if bound_all(work):
+        if work.findings.problem.query.failures:
+            count(work)
+        decide(work)
+
+
+def bound_all(work: Work) -> bool:
+    """Linear bounds on every execution. False if that settles the query, or time runs out."""
+    findings, problem = work.findings, work.findings.problem
+    failures = problem.query.failures
+    if problem.is_empty:
+        findings.refuted = True
+        findings.set_spared(set(range(len(failures))), 0)
+        return False
+    clock = work.clock
+    in_parallel(
+        lambda r: clock.expired() or problem.bound(r, clock), problem.executions, work.threads
+    )
+    assumption, violation, *rows = problem.truth(
+        [problem.query.assumption, problem.query.violation, *failures]
+    )
+    findings.refuted = assumption is False or violation is False
+    safe = {row for row, state in enumerate(rows) if state is False or assumption is False}
+    findings.set_spared(safe, 0)
+    return not work.is_done
+
+
+def decide(work: Work) -> None:
+    findings = work.findings
+    if findings.verdict is None and not work.clock.expired():
+        violation = findings.problem.query.violation
+        met = lambda: findings.violated  # noqa: E731
+        case = Case(findings, violation, met, work.attacker(), work.clock, work.threads)
+        case.advance()
+        findings.refuted = case.refuted
+        findings.reason = "a tie or a near tie that neither floats nor rationals could decide"

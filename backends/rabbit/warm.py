@@ -1,0 +1,27 @@
+"""Load or compile every kernel before a query's clock starts."""
+
+import functools
+
+import numpy as np
+
+from caisar.backends.rabbit.attack import Attacker
+from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.logic import Term
+from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.tree import Tree
+from caisar.nir.formula import Atom
+from caisar.nir.graph import constant, free, linear, relu
+from caisar.nir.query import Box, Query
+
+
+@functools.cache
+def warm_up() -> None:
+    mix = np.array([[1.0, 1.0], [1.0, -1.0]])
+    output = linear(mix, relu(linear(mix, relu(linear(mix, free(2))))))
+    box = Box(constant([-1.0, -1.0]), constant([1.0, 1.0]))
+    problem, clock = Problem(Query(box, Atom(output - 1.0, 0, True)), Lowering()), Clock()
+    problem.bound(problem.executions[0], clock)
+    problem.refine(problem.executions[0], clock)
+    Attacker(problem, np.random.default_rng(0)).on_terms([Term([0])], 2, clock)
+    Tree(problem.margins([0]), [[0]]).bound_roots(clock)
