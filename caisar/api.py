@@ -71,7 +71,7 @@ def _run(
 ) -> Report:
     with session(options or Options(), watch) as run:
         try:
-            goals = run.limits.within(lambda: load(run))
+            goals = run.load(lambda: load(run))
         except Stopped as stop:
             return run.report(Report, [run.unloaded(name, stop)])
         return run.report(Report, run.prove(goals))

@@ -205,6 +205,7 @@ class Progress:
     seconds_left: float
     """At the most."""
     queries: int
+    """0 while the run is still loading."""
     queries_done: int
     goal: str
     """The goal whose bracket moved last."""

@@ -113,6 +113,8 @@ def console_options(
 
 
 def _status(progress: Progress) -> str:
+    if not progress.queries:
+        return "loading (a first run also compiles its kernels)"
     parts = [f"{progress.queries_done}/{progress.queries} done"] if progress.queries > 1 else []
     if count := progress.count:
         parts.append(f"{progress.goal}: [{count.lower}, {count.upper}] of {count.total}")

@@ -57,7 +57,7 @@ def accuracy(
             return classifier, rows, cells, _goals(classifier, cells, universal, at_least)
 
         try:
-            classifier, rows, cells, goals = run.limits.within(load)
+            classifier, rows, cells, goals = run.load(load)
         except Stopped as stop:
             return run.report(AccuracyReport, [run.unloaded("Accuracy", stop)], gated=True)
         results = iter(run.prove(goals))

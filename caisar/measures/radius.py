@@ -128,7 +128,7 @@ def radius(
     require_radii("--up-to", [] if up_to is None else [up_to])
     with session(replace(options or Options(), measure=True), watch) as run:
         try:
-            classifier = run.limits.within(lambda: Classifier.read(model, data, setup or Setup()))
+            classifier = run.load(lambda: Classifier.read(model, data, setup or Setup()))
         except Stopped as stop:
             return run.report(RadiusReport, [run.unloaded("Radius", stop)])
         run.note_inputs([model, data])
@@ -157,7 +157,7 @@ def _bisect(run: Session, classifier: Classifier, searches: list[Search], unit: 
             break
         rows, points = np.array(probes).T
         try:
-            goal = run.limits.within(partial(classifier.radii_goal, rows, points * unit))
+            goal = run.load(partial(classifier.radii_goal, rows, points * unit))
         except Stopped as stop:
             run.stopped = stop.why
             break

@@ -61,7 +61,9 @@ class Limits:
             return Stop.DEADLINE
         return Stop.MEMORY if self.over_memory() else None
 
-    def within(self, job: Callable[[], T], at_least: float = 0.0) -> T:
+    def within(
+        self, job: Callable[[], T], on_tick: Callable[[], None] | None = None, at_least: float = 0.0
+    ) -> T:
         """Do a job that knows nothing of limits, or leave it behind and raise `Stopped`."""
         future: Future[T] = Future()
 
@@ -78,6 +80,8 @@ class Limits:
         while not wait([future], TICK).done:
             if why := self.reached():
                 raise Stopped(why)
+            if on_tick:
+                on_tick()
         return future.result()
 
 

@@ -26,6 +26,7 @@ from caisar.scheduling.tally import Leaf, Tally
 from caisar.scheduling.tasks import Workload, describe
 from caisar.spec_lang.goal import Goal
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Report)
 Watcher: TypeAlias = Callable[[Progress], None]
 MAX_FAULTS = 10
@@ -50,6 +51,15 @@ class Session:
             self._warnings[message] = None
             log.warning("%s", message)
 
+    def load(self, job: Callable[[], T]) -> T:
+        """Read, compile or start something, within the limits. Raises `Stopped` at one."""
+
+        def tick() -> None:
+            if self._watch:
+                self._watch(Progress(self.limits.elapsed, self.limits.left, 0, 0, "", None))
+
+        return self.limits.within(job, tick)
+
     def note_inputs(self, inputs: Iterable[object]) -> None:
         """Hash those that are files."""
         for path in (Path(given) for given in inputs if isinstance(given, str | os.PathLike)):
@@ -69,7 +79,7 @@ class Session:
             for warning in goal.warnings:
                 self.warn(warning)
         try:
-            positions = self.limits.within(lambda: self._triage(leaves))
+            positions = self.load(lambda: self._triage(leaves))
             if positions:
                 self._schedule(tallies, leaves, positions)
         except Stopped as stop:
@@ -168,7 +178,7 @@ class Session:
             raise InputError(
                 "--cluster", "dask is not installed", "install the `cluster` extra of caisar"
             ) from None
-        return self.limits.within(lambda: ClusterCrew(address, workload))
+        return self.load(lambda: ClusterCrew(address, workload))
 
     def _progress(self, tallies: list[Tally], queries: int, scheduler: Scheduler) -> Progress:
         latest = max(tallies, key=lambda tally: tally.history[-1][0] if tally.history else 0)

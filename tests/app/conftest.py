@@ -1,7 +1,10 @@
+import logging
 import os
 
 import pytest
 from app.scripted import LOG_VARIABLE
+
+from caisar.cli import run
 
 
 @pytest.fixture
@@ -23,3 +26,12 @@ def scripted(tmp_path, monkeypatch):
         return [(int(pid), int(row), float(seconds)) for pid, row, seconds in lines]
 
     return calls
+
+
+@pytest.fixture
+def caisar_run(capsys, monkeypatch):
+    """Runs the command line in this process: its status, standard output and standard error."""
+    log = logging.getLogger("caisar")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, name, getattr(log, name))
+    return lambda *arguments: (run(list(map(str, arguments))), *capsys.readouterr())
