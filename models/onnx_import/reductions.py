@@ -41,12 +41,13 @@ def tournament(operator: nir.Operator) -> Fold:
             groups = np.pad(groups, [(0, 0), (0, groups.shape[1] % 2)], constant_values=-1)
             left, right = groups[:, 0::2], groups[:, 1::2]
             paired, alone = right >= 0, (left >= 0) & (right < 0)
-            winners = nir.elementwise(
-                operator, nir.take(node, left[paired]), nir.take(node, right[paired])
-            )
+            # Overlapping windows share pairs, and each is played once.
+            pairs, played = np.unique(left[paired] * node.size + right[paired], return_inverse=True)
+            sides = (nir.take(node, side) for side in np.divmod(pairs, node.size))
+            winners = nir.elementwise(operator, *sides)
             node = nir.concat([winners, nir.take(node, left[alone])]) if alone.any() else winners
             groups = np.full(left.shape, -1)
-            groups[paired] = np.arange(winners.size)
+            groups[paired] = played
             groups[alone] = np.arange(winners.size, node.size)
         return nir.take(node, groups[:, 0])
 

@@ -1,0 +1,1 @@
+"""Provers that are other people's programs. Their proofs are trusted; their witnesses are not."""
