@@ -1,0 +1,1 @@
+"""The method of the RABBit paper, and the baselines that it is compared with."""
