@@ -109,7 +109,8 @@ class Case:
 
     def _rooted(self, terms: Sequence[Term]) -> tuple[Tree, list[int]]:
         system, numbers = self._problem.system(terms)
-        tree = Tree(system, [[numbers.index(number) for number in term] for term in terms])
+        sets = [[numbers.index(number) for number in term] for term in terms]
+        tree = Tree(system, sets, self._problem.device)
         tree.bound_roots(self._whole)
         return tree, numbers
 

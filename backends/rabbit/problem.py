@@ -9,6 +9,7 @@ from caisar.backends.rabbit.bounds import tighten
 from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.fold import fold
+from caisar.backends.rabbit.gpu.device import Device
 from caisar.backends.rabbit.refine import refine
 from caisar.backends.rabbit.stacking import constrained, stack
 from caisar.backends.rabbit.system import System
@@ -32,8 +33,8 @@ class Execution:
 
 
 class Problem:
-    def __init__(self, query: Query, lowering: Lowering) -> None:
-        self.query, self._lowering = query, lowering
+    def __init__(self, query: Query, lowering: Lowering, device: Device | None = None) -> None:
+        self.query, self._lowering, self.device = query, lowering, device
         self.atoms = atoms(query.assumption, *query.failures, query.violation)
         self.number = {atom: place for place, atom in enumerate(self.atoms)}
         self.known: dict[int, bool] = {}

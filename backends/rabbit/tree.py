@@ -12,6 +12,7 @@ from caisar.backends.rabbit.ascent import PARAMETER, UPPER, Pace, new_lanes, roo
 from caisar.backends.rabbit.branching import MOST_CHILDREN, Stack, Tally, search
 from caisar.backends.rabbit.checker import new_sums
 from caisar.backends.rabbit.clock import Clock, in_parallel
+from caisar.backends.rabbit.gpu.device import Device
 from caisar.backends.rabbit.lanes import LANES
 from caisar.backends.rabbit.leaves import solve_leaf
 from caisar.backends.rabbit.network import FAINT, Singles, network
@@ -22,15 +23,17 @@ AT_ROOT = Pace(steps=40, alpha=0.3, beta=0.3, weight=0.3, decay=0.94)
 IN_TREE = Pace(steps=10, alpha=0.2, beta=0.3, weight=0.1, decay=0.9)
 _SECONDS_A_CALL = 0.03
 _SECONDS_TOGETHER = 0.5
-_MOST_BYTES = 400e6
+MOST_BYTES = 400e6
 """A stack this large is too deep to be emptied."""
 
 
 class Tree:
     """Each set of outputs is a root. A root is refuted when no subproblem of it is left."""
 
-    def __init__(self, system: System, sets: Sequence[Sequence[int]]) -> None:
-        self.system, self.net = system, network(system, FAINT)
+    def __init__(
+        self, system: System, sets: Sequence[Sequence[int]], device: Device | None = None
+    ) -> None:
+        self.system, self.net, self.device = system, network(system, FAINT), device
         self.lanes, self.sums = new_lanes(self.net), new_sums(system)
         count = len(sets)
         self.tally = Tally(
@@ -78,15 +81,17 @@ class Tree:
         for first in range(0, len(waiting.root), LANES):
             below = Stack(*(field[: self.size].copy() for field in self.stack))
             self.size = 0
-            self._push(Stack(*(field[first : first + LANES] for field in waiting)))
+            self.push(Stack(*(field[first : first + LANES] for field in waiting)))
             if not clock.expired():
                 self._run(pace, 1, clock)
-            self._push(below)
+            self.push(below)
 
     def branch(self, clock: Clock, threads: int = 1, pace: Pace = IN_TREE) -> None:
         """Search until the clock expires, nothing is open, or a leaf gives a candidate."""
         batches = 1
         while self.size and not self.candidates and not clock.expired():
+            if self.device is not None and self.device.search(self, clock, pace) and not self.size:
+                return
             if threads > 1 and self.size >= 2 * LANES * threads:
                 self._branch_together(clock.within(_SECONDS_TOGETHER), threads, pace)
                 continue
@@ -106,7 +111,7 @@ class Tree:
         in_parallel(lambda hand: hand.branch(clock, 1, pace), hands, threads)
         self.size, self.lanes = 0, hands[0].lanes
         for hand in hands:
-            self._push(Stack(*(field[: hand.size] for field in hand.stack)))
+            self.push(Stack(*(field[: hand.size] for field in hand.stack)))
             for total, part in zip(self.tally, hand.tally, strict=True):
                 total += part
         # The deepest go back on top, or the stack would grow with every deal.
@@ -123,7 +128,7 @@ class Tree:
             field[: len(kept)] = field[kept]
         self.size = len(kept)
 
-    def _push(self, more: Stack) -> None:
+    def push(self, more: Stack) -> None:
         count = len(more.root)
         self._reserve(count)
         for field, values in zip(self.stack, more, strict=True):
@@ -157,7 +162,7 @@ class Tree:
             else:
                 failed.add(root)
                 self.candidates += [] if leaf.point is None else [leaf.point]
-        if self.stack.states[: self.size].nbytes > _MOST_BYTES:
+        if self.stack.states[: self.size].nbytes > MOST_BYTES:
             failed.add(int(self.stack.root[self.size - 1]))
         for root in failed:
             self.abandon(root)
