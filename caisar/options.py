@@ -33,6 +33,8 @@ class Options:
     """The address of a `dask.distributed` scheduler."""
     resume: str | os.PathLike[str] | None = None
     """A file that records finished queries, and from which they are answered next time."""
+    export: str | os.PathLike[str] | None = None
+    """A folder in which to save each query, as ONNX and VNN-LIB."""
 
     def __post_init__(self) -> None:
         positive = "timelimit", "deadline", "memlimit", "jobs", "paper_rows", "paper_iterations"

@@ -11,7 +11,7 @@ import typer
 
 import caisar
 from caisar.cli import config, measure, verify
-from caisar.nir.errors import InputError
+from caisar.nir.errors import CaisarError, InputError
 
 BAD_INPUT, UNDECIDED = 2, 3
 
@@ -63,9 +63,9 @@ def run(arguments: list[str]) -> int:
         app(arguments, prog_name="caisar")
     except SystemExit as end:
         return UNDECIDED if end.code == 128 + signal.SIGINT else int(end.code or 0)
-    except InputError as error:
+    except CaisarError as error:
         print(error, file=sys.stderr)
-        return BAD_INPUT
+        return BAD_INPUT if isinstance(error, InputError) else UNDECIDED
     except Exception as error:
         logging.getLogger("caisar.StackTrace").debug("caisar broke", exc_info=True)
         print(f"internal error: {error!r} (--ltag StackTrace shows where)", file=sys.stderr)

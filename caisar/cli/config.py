@@ -15,8 +15,12 @@ def config(
     console: Console,
     detect: Annotated[bool, flag("-d", "--detect", help="Accepted; it always detects.")] = False,
 ) -> None:
-    """List the provers, solvers and devices that are found, with their versions."""
+    """List the provers, solvers and devices that are found, with their versions.
+
+    It also compiles the default prover's kernels, if no run has done so yet.
+    """
     from caisar import provers
+    from caisar.scheduling.session import session
 
     sections = {
         "Provers": [(entry.name, entry.version()) for entry in provers.entries()],
@@ -27,7 +31,9 @@ def config(
     for title, found in sections.items():
         print(f"{title}:")
         for name, version in found:
-            print(f"  {name:<18} {version or 'not installed'}")
+            print(f"  {name:<18} {version or 'not installed'}", flush=True)
+    with console.progress() as watch, session(Options(), watch) as run:
+        run.load(run.choice.make)
 
 
 def _installed(package: str) -> str | None:

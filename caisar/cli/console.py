@@ -25,6 +25,7 @@ LEVELS = {
 }
 TAGS = ("Autodetect", "ProverSpec", "ProverCall", "InterpretGoal", "StackTrace")
 BAR_DELAY = 0.5
+SLOW_START = 3.0
 LINE_INTERVAL = 10.0
 
 _log = functools.partial(flag, panel="Logging")
@@ -51,10 +52,12 @@ class Console:
 
 class Lines:
     def __init__(self) -> None:
-        self._next = LINE_INTERVAL
+        self._next, self._explained = LINE_INTERVAL, False
 
     def __call__(self, progress: Progress) -> None:
-        if progress.seconds >= self._next:
+        slow_start = not progress.queries and progress.seconds >= SLOW_START and not self._explained
+        if slow_start or progress.seconds >= self._next:
+            self._explained |= slow_start
             self._next = progress.seconds + LINE_INTERVAL
             print(f"[{progress.seconds:.0f} s] {_status(progress)}", file=sys.stderr, flush=True)
 
@@ -114,7 +117,7 @@ def console_options(
 
 def _status(progress: Progress) -> str:
     if not progress.queries:
-        return "loading (a first run also compiles its kernels)"
+        return "loading, and compiling the kernels if this is the first run"
     parts = [f"{progress.queries_done}/{progress.queries} done"] if progress.queries > 1 else []
     if count := progress.count:
         parts.append(f"{progress.goal}: [{count.lower}, {count.upper}] of {count.total}")

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -43,11 +44,15 @@ def verify(
     language: Annotated[
         str | None, flag("--format", help="whyml or vnnlib; by default the suffix.", metavar="NAME")
     ] = None,
+    onnx_out_dir: Annotated[
+        Path | None, flag(help="Save each query here, as ONNX and VNN-LIB.", metavar="DIR")
+    ] = None,
     dataset: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Prove or refute each goal. Exit status: 0 all Valid, 1 some Invalid, 3 undecided."""
     from caisar.reports.text import details, vnnlib_text
 
+    options = replace(options, export=onnx_out_dir)
     if dataset is not None:
         raise InputError(
             "--dataset", "theories name their own data", f'write `read_dataset "{dataset}"`'

@@ -28,13 +28,14 @@ def page(report: Report) -> str:
 
 
 def goal_section(goal: GoalResult) -> str:
-    return _template("goal.html").render(goal=goal)
+    return _template("goal.html").render(goal=goal, pictured=True, judged=True)
 
 
 def report_section(report: Report) -> str:
     if (overview := report.overview()) is None:
         return "".join(map(goal_section, report.goals))
-    return _template("overview.html").render(overview=overview)
+    goals = map(goal_section, report.goals if overview.gated else ())
+    return _template("overview.html").render(overview=overview) + "".join(goals)
 
 
 @cache
@@ -63,7 +64,7 @@ def _listed_rows(goal: GoalResult) -> list[RowResult]:
 
 
 def _history_chart(goal: GoalResult) -> str | None:
-    if len(goal.history) < 2:
+    if len(goal.history) < 3:  # One step from nothing to the answer is no story.
         return None
     from caisar.reports.plots import bracket_over_time
 

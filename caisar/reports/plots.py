@@ -13,7 +13,9 @@ Curve = Sequence[tuple[float, float, float]]
 
 def bracket_over_time(history: Curve) -> Figure:
     figure, axes = _chart("seconds", "rows")
-    _band(axes, history, "", step=True)
+    seconds, lower, upper = history[-1]
+    beyond = seconds + 0.05 * (seconds - history[0][0])  # So that the last step has some width.
+    _band(axes, [*history, (beyond, lower, upper)], "", step=True)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()
     return figure
@@ -39,13 +41,16 @@ def _chart(across: str, up: str) -> tuple[Figure, Axes]:
 def _band(axes: Axes, curve: Curve, name: str, step: bool, style: str = "-") -> None:
     x, lower, upper = zip(*curve, strict=True)
     axes.fill_between(x, lower, upper, step="post" if step else None, color=OPEN, alpha=0.4, lw=0)
-    for y, label, colour in ((upper, "attacked", ATTACKED), (lower, "certified", CERTIFIED)):
+    for y, label, colour, marker in (
+        (upper, "attacked", ATTACKED, "v"),
+        (lower, "certified", CERTIFIED, "^"),
+    ):
         axes.plot(
             x,
             y,
             color=colour,
             linestyle=style,
             drawstyle="steps-post" if step else "default",
-            marker="" if step else "o",
+            marker="" if step else marker,
             label=f"{label}, {name}" if name else label,
         )

@@ -14,10 +14,13 @@ def save_witnesses(goals: Sequence[GoalResult], folder: Path) -> list[Path]:
     folder.mkdir(exist_ok=True)
     paths = []
     for goal in goals:
-        found = {f".row{row.row}": row.witness for row in goal.rows if row.witness}
+        found = {f"row{row.row}": row.witness for row in goal.rows if row.witness}
         for row, values in (found or {"": goal.witness or {}}).items():
             for variable, value in values.items():
-                name = f"{goal.theory}.{goal.name}{row}.{variable}.npy".lstrip(".")
-                paths.append(folder / re.sub(r"[^\w.'=-]", "_", name))
+                paths.append(folder / file_name(goal.theory, goal.name, row, variable, "npy"))
                 np.save(paths[-1], np.asarray(value, dtype=np.float64))
     return paths
+
+
+def file_name(*parts: str) -> str:
+    return re.sub(r"[^\w.'=-]", "_", ".".join(filter(None, parts)))

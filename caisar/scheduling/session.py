@@ -14,6 +14,7 @@ from caisar.backends.protocol import Prover
 from caisar.nir.errors import InputError
 from caisar.nir.result import Verdict
 from caisar.options import Options
+from caisar.reports.queries import export, outline
 from caisar.results import Bracket, GoalResult, Progress, Report
 from caisar.scheduling.clean import clean_rows
 from caisar.scheduling.crew import Crew, LocalCrew
@@ -33,6 +34,7 @@ MAX_FAULTS = 10
 CLEAN_SECONDS = 1.0
 """What clean accuracy may take after the run was stopped, before it is left out."""
 log = logging.getLogger("caisar")
+goal_log = log.getChild("InterpretGoal")
 
 
 class Session:
@@ -78,7 +80,12 @@ class Session:
         for goal in goals:
             for warning in goal.warnings:
                 self.warn(warning)
+        if goal_log.isEnabledFor(logging.DEBUG):
+            for tally in tallies:
+                goal_log.debug("%s", outline(tally))
         try:
+            if folder := self.options.export:
+                self.load(lambda: export(tallies, Path(folder)))
             positions = self.load(lambda: self._triage(leaves))
             if positions:
                 self._schedule(tallies, leaves, positions)
@@ -164,6 +171,7 @@ class Session:
             if self._watch:
                 self._watch(self._progress(tallies, len(leaves), scheduler))
 
+        log.info("%s works on %d of %d queries", self.choice.name, len(positions), len(leaves))
         workload = Workload(self.choice, [leaf.obligation for leaf in leaves])
         with closing(self._crew(workload, len(positions))) as crew:
             scheduler = Scheduler(leaves, positions, crew, self.options, self.limits, finish)

@@ -61,6 +61,19 @@ def test_files_for_gates_and_witnesses(caisar_run):
     assert np.load("found/Pair.Robust.row2.x.npy").tolist() == witness
 
 
+def test_exported_queries_have_the_answers_of_their_rows(caisar_run):
+    _, _, err = caisar_run(
+        *VERIFY, "-D", "eps:0.3", "--onnx-out-dir", "q", "--ltag", "InterpretGoal"
+    )
+    assert "InterpretGoal: Robust: 3 of 3 parts, 3 queries" in err
+    names = [f"q/Pair.Robust.{row}" for row in range(3)]
+    assert [caisar_run("verify", f"{n}.vnnlib", "--model", f"{n}.onnx")[0] for n in names] == [
+        0,
+        0,
+        1,
+    ]
+
+
 @pytest.mark.parametrize("limit, answer, expected", [(1.5, "unsat", 0), (0.5, "sat", 1)])
 def test_vnnlib_answers_as_the_competition_reads_them(caisar_run, limit, answer, expected):
     names = "".join(f"(declare-const {v}_{i} Real)" for v in "XY" for i in range(2))

@@ -26,7 +26,7 @@ def report():
         count=Bracket(1, 1, 2),
         witness={"x": np.array([Fraction(1, 3), Fraction(1, 2)]), "y": np.array(0.1 + 0.2)},
         rows=(RowResult(0, Verdict.VALID), RowResult(1, Verdict.INVALID)),
-        history=((0.0, 0, 2), (0.5, 1, 1)),
+        history=((0.0, 0, 2), (0.2, 1, 2), (0.5, 1, 1)),
         explanation=(f"class {NASTY} wins",),
         examples=(Example(1, image, image[..., ::-1]),),
     )
