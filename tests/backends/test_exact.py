@@ -1,4 +1,3 @@
-import itertools
 import threading
 from fractions import Fraction
 
@@ -16,7 +15,6 @@ from caisar.nir.confirm import confirm
 from caisar.nir.curves import Curve
 from caisar.nir.formula import FALSE, TRUE, Atom, all_of, at_least
 from caisar.nir.query import Query
-from caisar.nir.rational import exactly
 
 X = graph.free(2)
 A, B = graph.take(X, [0]), graph.take(X, [1])
@@ -58,35 +56,12 @@ def guide(request, monkeypatch):
 
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)
-@seeded(3)
+@seeded(4)
 def test_it_agrees_with_the_oracle(family, seed, guide):
     case = family(np.random.default_rng(seed))
     found = is_satisfiable(case.query)
     assert found is not None or family not in PIECEWISE_LINEAR
     assert None in (found, case.violated) or found == case.violated
-
-
-@seeded(10)
-def test_the_exact_maximum_is_reached_and_not_passed(seed, guide):
-    """With one hidden layer, the maximum lies where two kinks or sides of the square cross."""
-    rng = np.random.default_rng(seed)
-    weights, biases = rng.integers(-4, 5, (5, 2)), rng.integers(-2, 3, 5)
-    y = graph.linear(rng.normal(size=(1, 5)), graph.relu(graph.linear(weights, X) + biases))
-    lines = [
-        *np.column_stack([weights, biases]).tolist(),
-        (1, 0, 1),
-        (1, 0, -1),
-        (0, 1, 1),
-        (0, 1, -1),
-    ]
-    corners = [
-        np.array([Fraction(b * f - c * e, det), Fraction(c * d - a * f, det)])
-        for (a, b, c), (d, e, f) in itertools.combinations(lines, 2)
-        if (det := a * e - b * d)
-    ]
-    peak = max(exactly([y], x)[0][0] for x in corners if max(abs(x)) <= 1)
-    assert is_satisfiable(Query(SQUARE, not_below(y - peak))) is True
-    assert is_satisfiable(Query(SQUARE, above(y - peak))) is False
 
 
 @pytest.mark.parametrize(
@@ -104,7 +79,8 @@ def test_the_exact_maximum_is_reached_and_not_passed(seed, guide):
         (all_of([above(A), above(graph.constant(5e-324) - A)]), True),
         (at_least(3, [above(A), above(-A), above(B), above(-B)]), False),
         (above(graph.mapped(Curve.TANH, A + B) - graph.mapped(Curve.TANH, B + A)), False),
-        (above(A * A - A * 2.0 * A), None),
+        (above(-A * A), None),
+        (above(A * graph.mapped(Curve.SQRT, graph.constant(2.0)) - A - 0.415), False),
         (not_below(graph.relu(graph.constant(1.0) / A)), None),
         (TRUE, True),
         (FALSE, False),

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
@@ -116,6 +117,38 @@ def partly_integral(rng):
     return _solved(_over(rng, random_network(rng, (3, 5, 2)), box))
 
 
+def _peak(rng):
+    """A network less its exact maximum on the square, found where two kinks or sides cross."""
+    weights, biases = rng.integers(-4, 5, (5, 2)), rng.integers(-2, 3, 5)
+    scales = 2.0 ** (rng.integers(-40, 41, 5) * rng.integers(2))
+    last = rng.normal(size=5)
+    kinks = np.column_stack([weights, biases]).tolist()
+    lines = [*kinks, (1, 0, 1), (1, 0, -1), (0, 1, 1), (0, 1, -1)]
+    corners = [
+        (Fraction(b * f - c * e, det), Fraction(c * d - a * f, det))
+        for (a, b, c), (d, e, f) in itertools.combinations(lines, 2)
+        if (det := a * e - b * d)
+    ]
+    peak = max(
+        sum(
+            Fraction(w) * max(a * x + b * y + c, 0)
+            for w, (a, b, c) in zip(last, kinks, strict=True)
+        )
+        for x, y in corners
+        if max(abs(x), abs(y)) <= 1
+    )
+    hidden = graph.relu(graph.linear(weights * scales[:, None], graph.free(2)) + biases * scales)
+    return graph.Graph(2, graph.linear([last / scales], hidden))(graph.free(2)) - peak
+
+
+def peak_reached(rng):
+    return Case(Query(fixed_box([-1, -1], [1, 1]), Atom(_peak(rng), 0, strict=False)), True)
+
+
+def peak_not_passed(rng):
+    return Case(Query(fixed_box([-1, -1], [1, 1]), Atom(_peak(rng), 0, strict=True)), False)
+
+
 def curved(rng):
     """Sampling can only show that it is violated."""
     if rng.integers(3):
@@ -137,5 +170,7 @@ PIECEWISE_LINEAR = (
     assumed,
     integral,
     partly_integral,
+    peak_reached,
+    peak_not_passed,
 )
 FAMILIES = (*PIECEWISE_LINEAR, curved)

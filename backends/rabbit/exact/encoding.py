@@ -109,7 +109,11 @@ class Encoding(traversal.Arithmetic[Vector]):
         if a.is_constant or b.is_constant:
             return b * a.offset if a.is_constant else a * b.offset
         if (key := frozenset((a, b))) not in self._products:
-            self._products[key] = self._opaque(interval.multiply(self._hull(a), self._hull(b)))
+            # `a b = m b + n (a - m) + (a - m) (b - n)`. Only the last term is left opaque, and it
+            # is tiny where one factor is an irrational constant, as in batch normalisation.
+            m, n = (sum(self._bounds(factor), Fraction()) / 2 for factor in (a, b))
+            rest = interval.multiply(self._hull(a - Form.of(m)), self._hull(b - Form.of(n)))
+            self._products[key] = b * m + (a - Form.of(m)) * n + self._opaque(rest)
         return self._products[key]
 
     def _map(self, curve: Curve, z: Form) -> Form:
