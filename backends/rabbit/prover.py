@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,12 +10,16 @@ from caisar.backends.protocol import Budget, Confirm, Settings, Update
 from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.gpu.device import choose_device
 from caisar.backends.rabbit.logic import OutOfTimeError
+from caisar.backends.rabbit.names import ALTERNS
+from caisar.backends.rabbit.paper.solvers import check_solver
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.strategy import Work, strongest
 from caisar.backends.rabbit.svm import screen
 from caisar.backends.rabbit.system import UnboundedError
 from caisar.backends.rabbit.warm import warm_up
+from caisar.nir.errors import InputError
 from caisar.nir.query import Query
 from caisar.nir.result import Result, Verdict
 from caisar.nir.rewrites import lift_signs
@@ -23,9 +27,21 @@ from caisar.nir.rewrites import lift_signs
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
+def _strategy(altern: str | None) -> Callable[[Work], None]:
+    if altern in (None, "ACAS"):
+        return strongest
+    if altern not in ALTERNS:
+        raise InputError("--prover-altern", f"no strategy `{altern}`", f"use {', '.join(ALTERNS)}")
+    from caisar.backends.rabbit.paper.strategies import run
+
+    return partial(run, altern)
+
+
 class Rabbit:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._lowering = settings, Lowering()
+        check_solver(settings.milp)
+        self._strategy, self._device = _strategy(settings.altern), choose_device(settings.device)
         warm_up()
 
     def refusal(self, query: Query) -> str | None:
@@ -39,7 +55,7 @@ class Rabbit:
         whole = Clock(budget.deadline, budget.stop)
         for index, query in enumerate(queries):
             if index not in decided and not whole.expired():
-                problem = Problem(lift_signs(query), self._lowering)
+                problem = Problem(lift_signs(query), self._lowering, self._device)
                 findings = Findings(problem, partial(confirm, index))
                 work = Work(findings, self._settings, whole.within(budget.seconds), budget.threads)
                 if query.failures:
@@ -50,7 +66,7 @@ class Rabbit:
     def _run(self, work: Work) -> Result:
         findings = work.findings
         try:
-            strongest(work)
+            self._strategy(work)
         except UnboundedError as error:
             findings.reason = str(error)
         except OutOfTimeError:
