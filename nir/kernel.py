@@ -83,16 +83,19 @@ class RbfKernel(Kernel):
     @quietly
     def enclose(self, argument: Interval) -> Interval:
         """Each value's true range, from the nearest and the farthest point of the box."""
-        centre, radius = interval.midpoint_radius(argument)
-        near = far = self.squared_distances(centre)
-        if radius.any():
-            reach, near = self.distances_to_boxes(centre, radius)
-            far = far + 2 * reach + np.vecdot(radius, radius)[:, None]
-        # Each sum has at most d + 4 roundings, in terms that add up to at most `size^2`.
-        size = self.lengths + (lengths(centre) + lengths(radius))[:, None]
-        error = (centre.shape[1] + 16) * 2.0**-52 * size**2
-        lower = -self.gamma * (far + error) - _FLOOR
-        upper = np.minimum(self.gamma * (error - near) + _FLOOR, 0)
+        relative = (self.vectors.shape[1] + 16) * 2.0**-52
+        if np.array_equal(argument.lower, argument.upper):
+            # A matrix product is faster, but its terms cancel: they add up to `(|s| + |x|)^2`.
+            near = far = self.squared_distances(argument.lower)
+            below = above = relative * (self.lengths + lengths(argument.lower)[:, None]) ** 2
+        else:
+            from caisar.nir.kernel_distances import squared_distances
+
+            ends = (np.array(end, order="C") for end in (argument.lower, argument.upper))
+            near, far = squared_distances(*ends, self.vectors)
+            below, above = relative * near + _FLOOR**2, relative * far + _FLOOR**2
+        lower = -self.gamma * (far + above) - _FLOOR
+        upper = np.minimum(self.gamma * (below - near) + _FLOOR, 0)
         known = np.isfinite(lower) & np.isfinite(upper)
         exponent = Interval(np.where(known, lower, -np.inf), np.where(known, upper, np.inf))
         return interval.mapped(Curve.EXP, exponent)
@@ -101,18 +104,15 @@ class RbfKernel(Kernel):
         squares = self.lengths**2 + np.vecdot(points, points)[:, None]
         return np.asarray(squares - 2 * (points @ self.vectors.T))
 
-    def distances_to_boxes(self, centre: Floats, radius: Floats) -> tuple[Floats, Floats]:
-        """For each box and each `s`: `radius . |s - centre|`, and the squared distance between."""
-        reach, near = np.empty((2, len(centre), len(self.vectors)))
+    def weighted_distances(self, points: Floats, weights: Floats) -> Floats:
+        """`weights . |s - point|` for each point, which has its own weights, and each `s`."""
+        distances = np.empty((len(points), len(self.vectors)))
         for block in self._blocks():
-            vectors = self.vectors[block]
-            gap, zero = np.zeros((2, *vectors.shape))
-            for box, (c, r) in enumerate(zip(centre, radius, strict=True)):
-                np.abs(np.subtract(vectors, c, out=gap), out=gap)
-                reach[box, block] = gap @ r
-                np.maximum(np.subtract(gap, r, out=gap), zero, out=gap)
-                near[box, block] = np.vecdot(gap, gap)
-        return reach, near
+            gap = np.empty_like(vectors := self.vectors[block])
+            for i, point in enumerate(points):
+                np.abs(np.subtract(vectors, point, out=gap), out=gap)
+                distances[i, block] = gap @ weights[i]
+        return distances
 
     @cached_property
     def _exact_squares(self) -> Node:

@@ -17,6 +17,7 @@ from caisar.nir.rounding import quietly
 
 _FULL_STEPS = 3
 """The lowest point is most often a vertex, which full steps find at once."""
+_PROGRAMS = 2
 _LEARNING_RATE = 2.0
 _NEGLIGIBLE = 0.02
 """A margin with less than this share of the largest weight gets none: small cores say more."""
@@ -30,9 +31,9 @@ class Attempt(NamedTuple):
     violating: bool
     """Whether the whole violation seems to hold at the point."""
     targets: Mask
-    """The margins that were to be brought down to 0 together."""
+    """The leaves that were to be made true together."""
     weights: Floats
-    """On those of them that stood in the way: their sum was the hardest to bring down."""
+    """On those of their margins that stood in the way: their sum was the hardest to bring down."""
 
 
 class _Best:
@@ -58,7 +59,8 @@ class Attack:
     @quietly
     def run(self, places: Integers, possible: Mask, steps: int, clock: Clock) -> list[Attempt]:
         """Attack those rows of the batch, by way of their `possible` leaves."""
-        targets, scales = self._targets(places, possible), self._scales[places]
+        leaves, scales = self._targets(places, possible), self._scales[places]
+        targets = leaves[:, : self._problem.sides]
         x, live = self.centres[places], np.arange(len(places))
         points, weights = _Best(x), _Best(np.zeros(scales.shape))
         regrets = np.where(targets, 0.0, -np.inf)
@@ -80,7 +82,43 @@ class Attack:
             weights.offer(live, shares / scales[live], drop - np.vecdot(shares, scaled))
             x += move * min(1.0, 2 / max(step - _FULL_STEPS + 3, 1))
         violating = (points.scores < 0).tolist()
-        return list(map(Attempt, points.vectors, violating, targets, weights.vectors))
+        return list(map(Attempt, points.vectors, violating, leaves, weights.vectors))
+
+    @quietly
+    def polished(self, place: int, possible: Mask, attempt: Attempt) -> Attempt:
+        """Where margins pull against each other, steps zigzag. A linear program on their tangents
+        finds the balance, and exactly so for a linear kernel."""
+        if attempt.violating or np.count_nonzero(attempt.weights) < 2:
+            return attempt
+        from scipy.optimize import linprog
+
+        sides = np.flatnonzero(attempt.targets[: self._problem.sides])
+        x, lowest = attempt.point[None], np.inf
+        places, box = np.full(len(sides), place), self._box[place]
+        factors = np.zeros((len(sides), self._problem.sides))
+        factors[np.arange(len(sides)), sides] = 1 / self._scales[place, sides]
+        for step in range(_PROGRAMS + 1):
+            inputs, z, margins = self._evaluate(x, places[:1])
+            if self._holds(margins < 0, possible[None])[0]:
+                return attempt._replace(point=x[0], violating=True)
+            heights, slopes = factors @ margins[0], self._gradients(factors, z, inputs, x, places)
+            if heights.max() < lowest:
+                attempt, lowest = attempt._replace(point=x[0]), heights.max()
+            if step == _PROGRAMS or not np.isfinite(slopes.sum() + heights.sum()):
+                break
+            reach = (box.upper - box.lower) / 2**step  # Later tangents are trusted less far.
+            ends = np.maximum(box.lower - x[0], -reach), np.minimum(box.upper - x[0], reach)
+            program = linprog(
+                np.eye(1, x.size + 1, x.size)[0],
+                np.column_stack([slopes, -np.ones(len(sides))]),
+                -heights,
+                bounds=np.vstack([np.column_stack(ends), [-np.inf, np.inf]]),
+            )
+            if not program.success:
+                break
+            attempt = attempt._replace(weights=np.maximum(-program.ineqlin.marginals, 0) @ factors)
+            x = x + program.x[:-1]
+        return attempt
 
     def candidates(self, place: int, point: Floats) -> list[Floats]:
         """The point, then one a little further inside, in case the box's faces are excluded."""
@@ -90,13 +128,13 @@ class Attack:
         return list(np.clip(points, box.lower, box.upper))
 
     def _targets(self, places: Integers, possible: Mask) -> Mask:
-        """For each of those rows, the possible margins that most easily make a violation."""
+        """For each of those rows, the possible leaves that most easily make a violation."""
         central, sides = self._batch.central[places], self._problem.sides
         costs = np.full(possible.shape, _CERTAIN)
         costs[:, :sides] = np.clip(
             np.nan_to_num(central / self._scales[places]), _CERTAIN, -_CERTAIN
         )
-        return self._problem.gates.cheapest(np.where(possible, costs, np.inf))[:, :sides]
+        return self._problem.gates.cheapest(np.where(possible, costs, np.inf))
 
     def _rows(self, places: Integers) -> Floats | None:
         return None if self._batch.rows is None else self._batch.rows[places]
@@ -114,14 +152,17 @@ class Attack:
         leaves[:, : self._problem.sides] = sides
         return self._problem.gates.hold(leaves)
 
+    def _gradients(
+        self, weights: Floats, z: Floats, inputs: Floats, x: Floats, places: Integers
+    ) -> Floats:
+        gradient = self._problem.margins.gradients(weights, z, inputs)
+        return self._problem.machine.pulled_back(gradient, x, self._rows(places))
+
     def _descent(
         self, weights: Floats, z: Floats, inputs: Floats, x: Floats, places: Integers
     ) -> tuple[Floats, Floats]:
         """The move to the vertex where the weighted sum's tangent is lowest, and by how much."""
-        margins = self._problem.margins
-        slopes = (weights @ margins.weights) * margins.features.profile.slope(z)
-        gradient = margins.features.gradient(slopes, inputs)
-        gradient = self._problem.machine.pulled_back(gradient, x, self._rows(places))
+        gradient = self._gradients(weights, z, inputs, x, places)
         box = self._box[places]
         move = np.where(gradient > 0, box.lower, np.where(gradient < 0, box.upper, x)) - x
         return move, -np.vecdot(gradient, move)

@@ -7,37 +7,36 @@ import numpy as np
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.svm import splitting
 from caisar.backends.rabbit.svm.features import Region
-from caisar.backends.rabbit.svm.margins import ORDINARY, proves
+from caisar.backends.rabbit.svm.margins import ORDINARY, ball, proves
 from caisar.backends.rabbit.svm.problem import Problem
-from caisar.nir import boxes
 from caisar.nir.arrays import Floats, Mask
 from caisar.nir.circuit import circuit
 from caisar.nir.evaluate import enclose
-from caisar.nir.interval import midpoint_radius
+from caisar.nir.interval import Interval
 from caisar.nir.rounding import quietly
 
 _ELEMENTS = 1 << 20
 """Rows times the widest vector in one batch: it bounds memory, and the time between clocks."""
+_CACHED_ELEMENTS = 1 << 17
+"""A linear kernel has no work per duel to spread over many rows, and gains from the cache."""
 _TANGENT_STEPS = 6
 
 
 def batch_size(problem: Problem) -> int:
     widest = max(*problem.margins.features.vectors.shape, problem.box.size, problem.gates.leaves)
-    return max(1, _ELEMENTS // widest)
+    elements = _CACHED_ELEMENTS if problem.margins.features.is_linear else _ELEMENTS
+    return max(1, elements // widest)
 
 
 class Batch:
     """The kernel's argument is taken to range over a box, which is exact after any scaler."""
 
     @quietly
-    def __init__(self, problem: Problem, rows: Floats | None) -> None:
-        self.problem, self.rows = problem, rows
-        self._x = boxes.outer(problem.box, rows)
-        (argument,) = enclose([problem.machine.argument], self._x, rows)
-        self._argument = argument
-        centre, self.radius = midpoint_radius(argument)
-        # NaN passes through every bound, and proves nothing.
-        self.centre = np.where(np.abs(centre) + self.radius < ORDINARY, centre, np.nan)
+    def __init__(self, problem: Problem, rows: Floats | None, outer: Interval) -> None:
+        """`outer` holds the problem's box, for each of the rows."""
+        self.problem, self.rows, self._x = problem, rows, outer
+        (self._argument,) = enclose([problem.machine.argument], outer, rows)
+        self.centre, self.radius = ball(self._argument)
 
     @cached_property
     def region(self) -> Region:
@@ -51,12 +50,14 @@ class Batch:
     @quietly
     def by_intervals(self) -> Mask:
         """For each row and leaf, whether it may be true."""
-        possible = ~proves(self.problem.margins.interval_bounds(self.region))
-        if not self.problem.others:
-            return possible
-        others = circuit(self.problem.others)
-        known = others.atom_truth(enclose(others.nodes, self._x, self.rows), len(possible))
-        return np.hstack([possible, others.truth(known).possible])
+        problem, sides = self.problem, self.problem.sides
+        possible = np.ones((len(self.centre), problem.gates.leaves), bool)
+        possible[:, :sides] = ~proves(problem.margins.interval_bounds(self.region))
+        if problem.others:
+            others = circuit(problem.others)
+            known = others.atom_truth(enclose(others.nodes, self._x, self.rows), len(possible))
+            possible[:, sides : sides + len(problem.others)] = others.truth(known).possible
+        return possible
 
     @quietly
     def by_lines(self, possible: Mask, clock: Clock, thorough: bool = False) -> None:
@@ -79,6 +80,7 @@ class Batch:
             if thorough:
                 region = margin.features.region(self.centre[places], self.radius[places], True)
                 bounds = margin.line_bounds(region, _TANGENT_STEPS)
+                bounds = np.fmax(bounds, margin.range_bounds(self._argument[places]))
             else:
                 bounds = margin.line_bounds(self.region.part(places, margin.places))
             possible[places[proves(bounds)], side] = False

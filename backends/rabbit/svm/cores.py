@@ -16,11 +16,11 @@ class Search:
     """`branches` are sets of leaves. While `provable`, the leaves that are true at a violating
     point all lie in one branch: so with no branch left, there is no such point.
 
-    `cores` are sets of leaves that are never true together. New ones are appended to the list.
+    `cores` are sets of leaves that are never true together.
     """
 
-    def __init__(self, gates: Gates, possible: Mask, cores: list[Integers]) -> None:
-        self._gates, self._cores, self._tries_left = gates, cores, _TRIES
+    def __init__(self, gates: Gates, possible: Mask, cores: tuple[Integers, ...]) -> None:
+        self._gates, self.cores, self._tries_left = gates, cores, _TRIES
         self.branches, self.provable = [possible], True
 
     @property
@@ -33,11 +33,11 @@ class Search:
 
     def advance(self, attempt: Attempt, is_core: Callable[[Attempt], bool]) -> None:
         """`attempt` was made on the last branch: make way for another."""
-        core = next((core for core in self._cores if attempt.targets[core].all()), None)
+        core = next((core for core in self.cores if attempt.targets[core].all()), None)
         if core is None:
             core = np.flatnonzero(attempt.weights > 0)
             if self.provable and not attempt.violating and is_core(attempt):
-                self._cores.append(core)
+                self.cores += (core,)
             else:  # No proof will come, but other leaves may still give a witness.
                 self.provable = False
                 self._tries_left = min(self._tries_left, _TRIES_AFTER_GIVING_UP)

@@ -15,7 +15,11 @@ import numpy as np
 
 from caisar.backends.rabbit.svm.profiles import TINY, Exponential, Power, Profile
 from caisar.nir.arrays import Floats, Integers
+from caisar.nir.interval import Interval
 from caisar.nir.kernel import RbfKernel, lengths
+
+_WIDE = 0.5
+"""Of `gamma |radius|^2`. Beyond it, the shared factor is too loose to stand alone."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,10 @@ class Features(ABC):
     def is_linear(self) -> bool:
         return self.profile == Power(1)
 
+    def wide_range(self, boxes: Interval) -> Interval | None:
+        """The range of the kernel's values, if the boxes are so wide that `value_range` is poor."""
+        return None
+
     def only(self, places: Integers) -> Features:
         if len(places) == len(self.vectors):
             return self
@@ -146,7 +154,7 @@ class RbfFeatures(Features):
         z = self.arguments(centre)
         scale = self.gamma * (self.lengths + (lengths(centre) + lengths(radius))[:, None]) ** 2
         if tight:
-            reach = self._kernel.distances_to_boxes(centre, radius)[0]
+            reach = self._kernel.weighted_distances(centre, radius)
         else:
             distances = np.sqrt(np.maximum(self.epsilon * scale - z, 0) / self.gamma)
             by_lengths = lengths(radius)[:, None] * distances  # Cauchy and Schwarz.
@@ -173,6 +181,10 @@ class RbfFeatures(Features):
         most = self._largest_exponent(radius)
         slope = np.expm1(most) / most if bias < 0 else np.ones_like(most)
         return bias * self.gamma * slope, np.exp(most) * (1 + most)
+
+    def wide_range(self, boxes: Interval) -> Interval | None:
+        is_wide = self._largest_exponent((boxes.upper - boxes.lower) / 2) > _WIDE
+        return self._kernel.enclose(boxes) if is_wide.any() else None
 
     def _largest_exponent(self, radius: Floats) -> Floats:
         return self.gamma * lengths(radius) ** 2 * (1 + self.epsilon) + TINY

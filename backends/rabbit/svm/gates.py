@@ -4,14 +4,13 @@ Gates are monotone, so a violation is impossible if it fails with every possible
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from caisar.nir.arrays import Floats, Integers, Mask
 from caisar.nir.formula import AtLeast, Atom, Formula, subformulas
-
-Array = TypeVar("Array", Floats, Mask)
 
 
 class _Gate(NamedTuple):
@@ -22,18 +21,20 @@ class _Gate(NamedTuple):
 
 
 class Gates:
-    """Columns are the leaves, then the gates, parts first. Several atoms may share a leaf."""
+    """An atom is true when both its `leaves` are. Columns are the atoms, then the gates."""
 
-    def __init__(self, formula: Formula, leaves: Mapping[Atom, int]) -> None:
-        self.leaves = max(leaves.values()) + 1
-        columns: dict[Formula, int] = dict(leaves.items())
+    def __init__(self, formula: Formula, leaves: Mapping[Atom, tuple[int, int]]) -> None:
+        self._pairs = np.array(list(leaves.values())).T
+        places = self._pairs.ravel(), np.tile(np.arange(len(leaves)), 2)
+        self._uses = sparse.csr_array((np.full(self._pairs.size, 0.5), places))
+        self.leaves = int(self._pairs.max()) + 1
+        columns: dict[Formula, int] = {atom: i for i, atom in enumerate(leaves)}
         self._gates: list[_Gate] = []
         for gate in subformulas([formula]):
             if isinstance(gate, AtLeast):
-                columns[gate] = self.leaves + len(self._gates)
-                parts, merged = np.unique([columns[p] for p in gate.parts], return_inverse=True)
-                weights = np.zeros(len(parts), np.int64)
-                np.add.at(weights, merged, gate.weights)
+                columns[gate] = len(columns)
+                parts = np.array([columns[part] for part in gate.parts])
+                weights = np.array(gate.weights)
                 self._gates.append(_Gate(columns[gate], parts, weights, gate.threshold))
         self._root = columns[formula]
 
@@ -43,24 +44,21 @@ class Gates:
     def needed(self, leaves: Mask) -> Mask:
         """The true leaves that reach the root through true gates: no other is worth refuting."""
         states = self._states(leaves)
-        needed = np.zeros_like(states)
-        needed[:, self._root] = states[:, self._root]
-        for gate in reversed(self._gates):
-            needed[:, gate.parts] |= needed[:, [gate.column]] & states[:, gate.parts]
-        return needed[:, : self.leaves]
+        choices = [states[:, gate.parts] for gate in self._gates]
+        return self._under_root(choices, len(leaves)) & states[:, [self._root]]
 
     def influence(self) -> Floats:
         """How much each leaf weighs in the whole. A label's own duels weigh the most."""
-        shares = np.zeros(self.leaves + len(self._gates))
+        shares = np.zeros(self._pairs.shape[1] + len(self._gates))
         shares[self._root] = 1
         for gate in reversed(self._gates):
             shares[gate.parts] += shares[gate.column] * gate.weights / gate.weights.sum()
-        return shares[: self.leaves]
+        return np.asarray(self._uses @ shares[: self._pairs.shape[1]])
 
     def cheapest(self, costs: Floats) -> Mask:
         """Leaves that make the formula true, chosen greedily, for rows where those of finite cost
         do. A leaf that is true already has a negative cost: the lower, the more safely true."""
-        costs = self._widened(costs)
+        costs = self._columns(np.maximum, costs)
         choices = []
         for gate in self._gates:
             own = costs[:, gate.parts]
@@ -71,17 +69,23 @@ class Gates:
             worst = own.max(axis=1, where=chosen, initial=-np.inf)
             costs[:, gate.column] = np.minimum(worst, 0) + own.sum(axis=1, where=chosen & (own > 0))
             choices.append(chosen)
-        picked = np.zeros(costs.shape, bool)
-        picked[:, self._root] = True
-        for gate, chosen in zip(reversed(self._gates), reversed(choices), strict=True):
-            picked[:, gate.parts] |= picked[:, [gate.column]] & chosen
-        return picked[:, : self.leaves]
+        return self._under_root(choices, len(costs))
 
     def _states(self, leaves: Mask) -> Mask:
-        states = self._widened(leaves)
+        states: Mask = self._columns(np.logical_and, leaves)
         for gate in self._gates:
             states[:, gate.column] = states[:, gate.parts] @ gate.weights >= gate.threshold
         return states
 
-    def _widened(self, leaves: Array) -> Array:
-        return np.hstack([leaves, np.zeros((len(leaves), len(self._gates)), leaves.dtype)])
+    def _columns(self, both: np.ufunc, leaves: Floats | Mask) -> Any:
+        atoms = both(leaves[:, self._pairs[0]], leaves[:, self._pairs[1]])
+        return np.hstack([atoms, np.zeros((len(leaves), len(self._gates)), leaves.dtype)])
+
+    def _under_root(self, choices: list[Mask], rows: int) -> Mask:
+        """The leaves that the root reaches through each gate's chosen parts."""
+        atoms = self._pairs.shape[1]
+        reached = np.zeros((rows, atoms + len(self._gates)), bool)
+        reached[:, self._root] = True
+        for gate, chosen in zip(reversed(self._gates), reversed(choices), strict=True):
+            reached[:, gate.parts] |= reached[:, [gate.column]] & chosen
+        return np.asarray((self._uses @ reached[:, :atoms].T).T > 0)

@@ -11,7 +11,9 @@ from scipy import sparse
 from caisar.backends.rabbit.svm.features import DotFeatures, Features, RbfFeatures, Region
 from caisar.nir.arrays import Floats, Integers, Mask
 from caisar.nir.graph import Matrix
+from caisar.nir.interval import Interval
 from caisar.nir.kernel import Kernel, PolynomialKernel, RbfKernel
+from caisar.nir.rewrites import matrix_row
 
 ORDINARY = 2.0**200
 """Nothing is proved of inputs, vectors or factors beyond this, so that `_UNDERFLOW` is enough."""
@@ -45,6 +47,11 @@ class Margins:
         """Their values in plain floats, given the features' arguments at a batch of points."""
         return _times(self.weights, self.features.profile.value(z)) + self.biases
 
+    def gradients(self, factors: Floats, z: Floats, points: Floats) -> Floats:
+        """Of `factors @ self` at a batch of points, where the features' arguments are `z`."""
+        slopes = _times(self._transposed, factors) * self.features.profile.slope(z)
+        return self.features.gradient(slopes, points)
+
     def interval_bounds(self, region: Region) -> Floats:
         """Lower bounds on all the margins, for each box. They are exact for a linear kernel."""
         lower, upper = self.features.value_range(region)
@@ -55,15 +62,19 @@ class Margins:
 
     def weighted(self, factors: Floats) -> Margin:
         """`factors @ self`, over only the vectors that it needs."""
-        sizes = np.abs(factors) @ self.weight_sizes
+        sizes = _sum_of_rows(np.abs(factors), self.weight_sizes)
         places = np.flatnonzero(sizes)
-        weights = (factors @ self.weights)[places]
+        weights = _sum_of_rows(factors, self.weights)[places]
         bias, bias_size = factors @ self.biases, np.abs(factors) @ self.bias_sizes
         features = self.features.only(places)
         return Margin(features, places, weights, sizes[places], float(bias), float(bias_size))
 
     def single(self, index: int) -> Margin:
         return self.weighted(np.eye(1, len(self.biases), index)[0])
+
+    @cached_property
+    def _transposed(self) -> sparse.csr_array:
+        return sparse.csr_array(self.weights.T)
 
     @cached_property
     def _by_sign(self) -> tuple[sparse.csr_array, sparse.csr_array]:
@@ -89,6 +100,14 @@ class Margin:
         sizes = self.features.profile.size(region.lower, region.upper) @ self.weight_sizes
         sizes += self.bias_size * self.features.intercept(self.bias, region.radius)[1]
         return self.features.epsilon * sizes + _UNDERFLOW
+
+    def range_bounds(self, boxes: Interval) -> Floats:
+        """By the true range of each kernel value, where that can beat lines."""
+        if (values := self.features.wide_range(boxes)) is None:
+            return np.full(len(boxes.lower), -np.inf)
+        worst = np.where(self.weights > 0, values.lower, values.upper)
+        sizes = np.maximum(-values.lower, values.upper) @ self.weight_sizes + self.bias_size
+        return worst @ self.weights + self.bias - (self.features.epsilon * sizes + _UNDERFLOW)
 
     def line_bounds(self, region: Region, steps: int = 1) -> Floats:
         """A lower bound for each box, of the right sign but not of the margin's own scale.
@@ -144,9 +163,27 @@ def duel_margins(kernel: Kernel, matrix: Matrix) -> Margins | None:
     return Margins(features, weights, sizes, zeros, zeros)
 
 
+def ball(box: Interval) -> tuple[Floats, Floats]:
+    """A centre and a radius around each box. The centre of one beyond `ORDINARY` is NaN, which
+    passes through every bound and proves nothing."""
+    centre = 0.5 * (box.lower + box.upper)
+    radius = np.maximum(box.upper - centre, centre - box.lower) * (1 + 2.0**-51)
+    centre[~(np.maximum(-box.lower.min(axis=1), box.upper.max(axis=1)) < ORDINARY)] = np.nan
+    return centre, radius
+
+
 def proves(bounds: Floats) -> Mask:
     """A bound that overflowed proves nothing."""
     return np.asarray(np.isfinite(bounds) & (bounds > 0))
+
+
+def _sum_of_rows(factors: Floats, matrix: sparse.csr_array) -> Floats:
+    """`factors @ matrix`, where few factors are not 0."""
+    total = np.zeros(matrix.shape[1])
+    for row in np.flatnonzero(factors).tolist():
+        places, entries = matrix_row(matrix, row)
+        total[places] += factors[row] * entries
+    return total
 
 
 def _times(matrix: sparse.csr_array, batch: Floats) -> Floats:

@@ -12,9 +12,9 @@ from scipy import sparse
 from caisar.backends.rabbit.svm.gates import Gates
 from caisar.backends.rabbit.svm.margins import ORDINARY, Margins, duel_margins
 from caisar.nir import graph
-from caisar.nir.arrays import Floats
+from caisar.nir.arrays import Floats, Integers
 from caisar.nir.evaluate import values
-from caisar.nir.formula import TRUE, AtLeast, Atom, atoms, subformulas
+from caisar.nir.formula import TRUE, AtLeast, Atom, Formula, atoms, subformulas
 from caisar.nir.graph import Node
 from caisar.nir.kernel import Kernel
 from caisar.nir.query import Box, Query
@@ -57,15 +57,16 @@ class Machine:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """The leaves of `gates` are the `margins`, then `others`. Such an atom is false wherever its
-    margin is positive. The assumption is left out, which only makes a proof harder."""
+    """The leaves of `gates` say, in this order: that a margin is at most 0; that one of `others`
+    holds; that a margin is not 0. The assumption is left out, which only makes a proof harder."""
 
     box: Box
     machine: Machine
     margins: Margins
     others: tuple[Atom, ...]
-    leaves: dict[Atom, int]
     gates: Gates
+    cores: tuple[Integers, ...]
+    """Leaves that are never true together, since a duel is not both won and lost."""
 
     @property
     def sides(self) -> int:
@@ -93,13 +94,25 @@ def find_problem(query: Query, machines: dict[Node, Machine]) -> Problem | None:
         if (margins := duel_margins(kernel.operator, duels.operator.matrix)) is None:
             return None
         machines[duels] = Machine(kernel.arguments[0], margins)
-    # An atom and its strict twin have one margin, and are refuted together.
-    sides: dict[Atom, int] = {}
-    leaves = {a: sides.setdefault(replace(a, strict=False), len(sides)) for a in sums}
+    return _problem(query.box, machines[duels], violation, sums)
+
+
+def _problem(
+    box: Box, machine: Machine, violation: Formula, sums: dict[Atom, WeightedSum]
+) -> Problem:
+    weak = {atom: replace(atom, strict=False) for atom in sums}
+    sides = {side: i for i, side in enumerate(dict.fromkeys(weak.values()))}
     others = tuple(atom for atom in atoms(violation) if atom not in sums)
-    leaves |= {atom: len(sides) + i for i, atom in enumerate(others)}
-    margins = _margins(machines[duels].duels, {leaves[a]: (a.sign, sums[a]) for a in sums})
-    return Problem(query.box, machines[duels], margins, others, leaves, Gates(violation, leaves))
+    leaves = {atom: (len(sides) + i,) * 2 for i, atom in enumerate(others)}
+    cores: list[Integers] = []
+    for atom, side in weak.items():
+        leaves[atom] = sides[side], sides[side]
+        if atom.strict and (opposite := sides.get(replace(side, sign=-side.sign))) is not None:
+            nonzero = len(sides) + len(others) + len(cores)
+            leaves[atom] = sides[side], nonzero
+            cores.append(np.array([sides[side], opposite, nonzero]))
+    margins = _margins(machine.duels, {sides[weak[a]]: (a.sign, sums[a]) for a in sums})
+    return Problem(box, machine, margins, others, Gates(violation, leaves), tuple(cores))
 
 
 def _duel_sums(leaves: list[Atom]) -> tuple[Node | None, dict[Atom, WeightedSum]]:

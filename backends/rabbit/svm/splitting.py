@@ -5,9 +5,9 @@ import numpy as np
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.svm import quadratic
 from caisar.backends.rabbit.svm.forms import Expansion
-from caisar.backends.rabbit.svm.margins import Margin, proves
+from caisar.backends.rabbit.svm.margins import Margin, ball, proves
 from caisar.nir.arrays import Floats
-from caisar.nir.interval import Interval, midpoint_radius
+from caisar.nir.interval import Interval
 
 _TANGENT_STEPS = 8
 _DESCENT_STEPS = 4
@@ -23,7 +23,7 @@ def is_positive(margin: Margin, box: Interval, worst: Floats, boxes: int, clock:
     pending = [(box, worst)]
     for visited in range(boxes):
         box, worst = pending.pop()
-        centre, radius = midpoint_radius(box)
+        centre, radius = ball(box)
         region = margin.features.region(centre, radius, tight=True)
         if not proves(margin.line_bounds(region, 1 if visited else _TANGENT_STEPS))[0]:
             worst, lowest = _descend(margin, box, worst)

@@ -14,6 +14,7 @@ from caisar.backends.rabbit.svm.attack import Attack, Attempt
 from caisar.backends.rabbit.svm.batch import Batch, batch_size
 from caisar.backends.rabbit.svm.cores import Search
 from caisar.backends.rabbit.svm.problem import Machine, Problem, find_problem
+from caisar.nir import boxes
 from caisar.nir.arrays import Integers, Mask
 from caisar.nir.graph import Node
 from caisar.nir.query import Query
@@ -30,8 +31,8 @@ _PIECES = (1, 32, 1024)
 @dataclass(eq=False)
 class _Case:
     index: int
+    cores: tuple[Integers, ...]
     possible: Mask = field(init=False)
-    cores: list[Integers] = field(default_factory=list)
     seconds: float = 0.0
     verdict: Verdict | None = None
     witness: Witness | None = None
@@ -62,7 +63,7 @@ class _Screen:
             if self._clock.expired():
                 return
             if problem := find_problem(self._queries[members[0]], machines):
-                families.append((problem, [_Case(index) for index in members]))
+                families.append((problem, [_Case(index, problem.cores) for index in members]))
                 yield from self._over(*families[-1], self._cheap_bounds)
         later: list[_Stage] = [self._quick_attack] if self._attack else []
         later += [self._better_lines, *(partial(self._search, pieces) for pieces in _PIECES)]
@@ -77,10 +78,9 @@ class _Screen:
             if self._clock.expired():
                 return
             chunk, began = cases[start : start + size], time.monotonic()
-            rows = [row for case in chunk if (row := self._queries[case.index].row) is not None]
             spent = sum(case.seconds for case in chunk)
             clock = self._clock.within(self._seconds * len(chunk) - spent)
-            for case in stage(Batch(problem, np.array(rows) if rows else None), chunk, clock):
+            for case in stage(self._batch(problem, chunk), chunk, clock):
                 assert case.verdict is not None
                 seconds = max(case.seconds, (time.monotonic() - began) / len(chunk))
                 yield Update(case.index, Result(case.verdict, case.witness, seconds=seconds))
@@ -88,6 +88,11 @@ class _Screen:
             share = (time.monotonic() - began - charged) / len(chunk)
             for case in chunk:
                 case.seconds += share
+
+    def _batch(self, problem: Problem, cases: list[_Case]) -> Batch:
+        given = [row for case in cases if (row := self._queries[case.index].row) is not None]
+        rows = np.array(given) if given else None
+        return Batch(problem, rows, boxes.outer(problem.box, rows))
 
     def _cheap_bounds(self, batch: Batch, cases: list[_Case], clock: Clock) -> Iterator[_Case]:
         possible = batch.by_intervals()
@@ -118,9 +123,10 @@ class _Screen:
             for (place, search), attempt in zip(list(searches.items()), attempts, strict=True):
                 case, began = cases[place], time.monotonic()
                 own = clock.within(self._seconds - case.seconds)
+                attempt = attack.polished(place, search.branches[-1], attempt)
                 self._try_witness(case, attack, place, attempt)
                 search.advance(attempt, partial(_is_core, batch, place, pieces, own))
-                case.seconds += time.monotonic() - began
+                case.cores, case.seconds = search.cores, case.seconds + time.monotonic() - began
                 if search.is_proved and not case.verdict:
                     case.verdict = Verdict.VALID
                 if case.verdict:
