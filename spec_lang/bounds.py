@@ -42,7 +42,7 @@ class Ends:
         return Ends(self.side, self.size, columns[order], values.take(order))
 
     def layers(self, columns: Integers) -> list[Affine]:
-        """Vectors of bounds on these coordinates, whose tightest elements are the end of the box."""
+        """Vectors of bounds on these coordinates. The tightest elements are the end of the box."""
         first = np.searchsorted(self.columns, columns)
         last = np.searchsorted(self.columns, columns, side="right") - 1
         depth = int((last - first).max(initial=0)) + 1

@@ -41,6 +41,9 @@ class Builder(Transformer_NonRecursive[Token, Any]):
     def start(self, _: Ends, *theories: s.Theory) -> list[s.Theory]:
         return list(theories)
 
+    def unnamed(self, at: Ends, *parts: Any) -> list[s.Theory]:
+        return [self.theory(at, s.Declared(self._span(at), "Top"), *parts)]
+
     def theory(self, at: Ends, head: s.Declared, *parts: Any) -> s.Theory:
         flat = [one for part in parts for one in (part if isinstance(part, list) else [part])]
         return s.Theory(self._span(at), head, tuple(flat))

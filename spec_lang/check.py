@@ -1,14 +1,15 @@
 """Loading and checking theories. Nothing here imports numpy, so that `caisar check` is quick."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 from caisar.nir.errors import InputError
-from caisar.spec_lang import files, limits, types
+from caisar.spec_lang import files, hints, limits, types
 from caisar.spec_lang import syntax as s
 from caisar.spec_lang.contracts import verification_condition
-from caisar.spec_lang.diagnostics import error_at, listing, suggestion
+from caisar.spec_lang.diagnostics import Text, error_at, listing, suggestion
 from caisar.spec_lang.infer import Inference
 from caisar.spec_lang.parser import parse
 from caisar.spec_lang.scope import Findings, Namespace, Symbol, initial_namespace
@@ -42,15 +43,33 @@ def check_theory(
     source: Path | str, *, load_path: Sequence[Path | str] = ()
 ) -> list[tuple[str, str]]:
     """Parse and type-check a file, or a theory's text. Returns each goal's theory and name."""
-    return [(g.theory, g.name) for t in Program(source, load_path).theories for g in t.goals]
+    return [
+        (g.theory, g.name) for t in checked_program(source, load_path).theories for g in t.goals
+    ]
+
+
+def checked_program(source: Path | str, load_path: Sequence[Path | str] = ()) -> "Program":
+    """A sweep compiles one text hundreds of times, so what needs only the library is kept."""
+    text, folders = files.read_source(source), tuple(map(Path, load_path))
+    kept = _kept(text.name, text.content, text.folder, folders)
+    if kept:
+        return kept[0]
+    program = Program(text, folders)
+    if program.is_self_contained:
+        kept.append(program)
+    return program
+
+
+@lru_cache(maxsize=8)
+def _kept(*_key: object) -> list["Program"]:
+    return []
 
 
 class Program:
     """A checked file, with all that it uses."""
 
-    def __init__(self, source: Path | str, load_path: Sequence[Path | str] = ()) -> None:
-        self.text = files.read_source(source)
-        self.load_path = tuple(map(Path, load_path))
+    def __init__(self, text: Text, load_path: tuple[Path, ...]) -> None:
+        self.text, self.load_path = text, load_path
         self.findings = Findings()
         self.settable: list[Symbol] = []
         """The constants that `-D` gives values to."""
@@ -63,6 +82,10 @@ class Program:
                 raise InputError(self.text.name, "there is no theory in this file", fix)
             self.theories = [self._theory(theory, parsed) for theory in parsed]
 
+    @property
+    def is_self_contained(self) -> bool:
+        return all(theory.span.text.in_library for file in self._files.values() for theory in file)
+
     def _theory(self, theory: s.Theory, file: list[s.Theory]) -> CheckedTheory:
         if done := self._checked.get(theory):
             return done
@@ -74,6 +97,8 @@ class Program:
         for declaration in theory.declarations:
             try:
                 self._declaration(declaration, checked, earlier)
+            except InputError as error:
+                raise hints.misspelt_keyword(declaration.span, checked.scope) or error from None
             except types.TypeTooLargeError:
                 problem = f"a type here has more than the limit of {limits.TYPE_SIZE:,} parts"
                 raise error_at(declaration.span, problem) from None
@@ -112,9 +137,17 @@ class Program:
         if self._checked.get(theory, True) is None:
             raise error_at(use.span, f"`{use.theory}` uses itself, by way of this line")
         used = self._theory(theory, file)
-        gained = Namespace(scopes={use.alias or name: used.exports})
-        into.scope.include(gained.opened(used.exports) if use.opened else gained)
-        into.exports.include(used.exports if use.exported else Namespace())
+        inner = used.exports.scopes
+        if theory.span.text.in_library:  # Its own aliases never hide those of the user.
+            inner = {alias: one for alias, one in inner.items() if alias not in into.scope.scopes}
+        if use.opened:
+            into.scope.include(replace(used.exports, scopes=inner))
+        qualified = Namespace(scopes={use.alias or name: replace(used.exports, scopes={})})
+        into.scope.include(qualified)
+        into.exports.include(
+            used.exports if use.exported else Namespace(scopes=inner if use.opened else {})
+        )
+        into.exports.include(qualified)
         into.axioms += [axiom for axiom in used.axioms if axiom not in into.axioms]
 
     def _file(self, use: s.Use, path: list[str]) -> list[s.Theory]:

@@ -18,7 +18,7 @@ from caisar.spec_lang.interrupts import Stuck
 from caisar.spec_lang.props import Gate, Prop, Relation, Symbolic, Test
 from caisar.spec_lang.values import Choice, Extreme, Scalar, Value, known, scalar
 
-_MOST_CASES = 8
+_MOST_CASES = 16
 
 
 def choose(condition: Symbolic, then: Value, otherwise: Value) -> Value:
@@ -26,9 +26,9 @@ def choose(condition: Symbolic, then: Value, otherwise: Value) -> Value:
         return props.choose(condition, then, otherwise)
     if then is otherwise or (isinstance(then, int | Fraction | str) and then == otherwise):
         return then
-    if isinstance(then, reals.KINDS) and isinstance(otherwise, reals.KINDS):
-        if (continuous := _as_extreme(condition, then, otherwise)) is not None:
-            return continuous
+    numbers = isinstance(then, reals.KINDS) and isinstance(otherwise, reals.KINDS)
+    if numbers and (continuous := _as_extreme(condition, then, otherwise)) is not None:
+        return continuous
     return Choice(condition, then, otherwise, _leaves(then) + _leaves(otherwise))
 
 
@@ -38,9 +38,9 @@ def distribute(operation: Callable[..., Value], arguments: Sequence[Value]) -> V
     if place is None:
         return operation(*arguments)
     open_ = [value for value in arguments if isinstance(value, Choice)]
-    if math.prod(map(_leaves, open_)) > _MOST_CASES:
-        if merging := [c for c in open_ if isinstance(sample(c), (*reals.KINDS, Affine))]:
-            return distribute(operation, [merged(a) if a is merging[0] else a for a in arguments])
+    numeric = [value for value in open_ if isinstance(sample(value), (*reals.KINDS, Affine))]
+    if numeric and math.prod(map(_leaves, open_)) > _MOST_CASES:
+        return distribute(operation, [merged(a) if a is numeric[0] else a for a in arguments])
     choice, before, after = arguments[place], arguments[:place], arguments[place + 1 :]
     then = distribute(operation, [*before, choice.then, *after])
     return choose(
@@ -135,7 +135,7 @@ def _as_clip(condition: Test, then: Value, otherwise: Extreme) -> Value | None:
     """`if c then a else min p q` is `min (if c then a else p) q` when `a <= q`, and so for max."""
     for moving, limit in ((otherwise.left, otherwise.right), (otherwise.right, otherwise.left)):
         room = reals.subtract(then, limit) if otherwise.largest else reals.subtract(limit, then)
-        if isinstance(room, Fraction) and room >= 0:
-            if (inner := _as_extreme(condition, then, moving)) is not None:
-                return reals.extreme(otherwise.largest, inner, limit)
+        within = isinstance(room, Fraction) and room >= 0
+        if within and (inner := _as_extreme(condition, then, moving)) is not None:
+            return reals.extreme(otherwise.largest, inner, limit)
     return None

@@ -8,8 +8,8 @@ from caisar.spec_lang.context import Context, RowGroup
 from caisar.spec_lang.diagnostics import Span, error_at
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.obligations import Part, obligations, together
-from caisar.spec_lang.props import ForReals, Gate, Prop, Rows, Symbolic, Variable
-from caisar.spec_lang.region import UnboundedError, is_linear
+from caisar.spec_lang.props import ForReals, Gate, Prop, Rows, Symbolic, Test, Variable
+from caisar.spec_lang.region import UnboundedError, inhabited_box, is_linear
 
 
 def claim_of(prop: Prop, goal: Span, warnings: list[str]) -> Claim:
@@ -45,7 +45,23 @@ def _parts(prop: Prop, context: Context) -> list[Part]:
     prop = _opened(prop, found, {})
     for quantifier in found:
         context = _entered(quantifier, context)
+        context = replace(context, hypotheses=(*context.hypotheses, *_own_box(quantifier, context)))
     return _leaf(prop, context)
+
+
+def _own_box(quantifier: ForReals, context: Context) -> list[Test]:
+    """Bounds that may be assumed for the whole goal, though written deep inside it.
+
+    Outside them the quantifier's body is true, and the variable occurs nowhere else. So a
+    counterexample stays one when the variable is moved to any point within them.
+    """
+    body = quantifier.body
+    while isinstance(body, ForReals):
+        body = body.body
+    if not (isinstance(body, Gate) and body.is_or):
+        return []
+    premises = _beside(body, replace(context, hypotheses=())).hypotheses
+    return inhabited_box(quantifier.variable, premises)
 
 
 def _entered(quantifier: ForReals, context: Context) -> Context:

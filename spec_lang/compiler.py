@@ -7,7 +7,7 @@ from caisar.models.dataset import Dataset
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph
 from caisar.spec_lang import limits, props
-from caisar.spec_lang.check import CheckedGoal, Program
+from caisar.spec_lang.check import CheckedGoal, Program, checked_program
 from caisar.spec_lang.claims import claim_of
 from caisar.spec_lang.defines import read_defines
 from caisar.spec_lang.diagnostics import error_at, listing, suggestion
@@ -31,7 +31,7 @@ def compile_theory(
     `goals` are of the form `[theory]:g1,g2`; with `theories`, they select what is compiled.
     `resources` stand in for the files of those names.
     """
-    program = Program(source, load_path)
+    program = checked_program(source, load_path)
     chosen = _selected(program, goals, theories)
     defined = read_defines(defines, program.settable)
     files = Resources(resources or {}, program.load_path, set(map(str, defines.values())))

@@ -62,7 +62,7 @@ def error_at(span: Span, problem: str, fix: str = "") -> InputError:
 
 def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
     by_lower_case = {other.lower(): other for other in sorted(known)}
-    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.7)
+    close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
     return f"did you mean `{by_lower_case[close[0]]}`?" if close else otherwise
 
 

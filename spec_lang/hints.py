@@ -1,16 +1,38 @@
 """Advice for the type errors that people make most."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterable
+from difflib import get_close_matches
 from fractions import Fraction
 
+from caisar.nir.errors import InputError
 from caisar.spec_lang import syntax as s
 from caisar.spec_lang import types
-from caisar.spec_lang.diagnostics import counted, suggestion
+from caisar.spec_lang.diagnostics import Span, counted, error_at, suggestion
 from caisar.spec_lang.scope import Namespace
 from caisar.spec_lang.types import FLOAT, INT, Applied, Type, resolve
 
 _DOTTED = ("+", "-", "*", "/", "<", "<=", ">", ">=")
 _FOREIGN = {"(==)": "write `=`", "(!=)": "write `<>`", "(=>)": "write `->`", "(/)": "write `./`"}
+_KEYWORDS = ("theory", "constant", "function", "predicate", "goal", "lemma", "axiom", "use", "type")
+
+
+def keyword_like(word: str) -> str:
+    close = get_close_matches(word, _KEYWORDS, n=1, cutoff=0.8)
+    return f"did you mean `{close[0]}`?" if close and close[0] != word else ""
+
+
+def misspelt_keyword(declaration: Span, scope: Namespace) -> InputError | None:
+    """A line that starts with a misspelt keyword parses as more of the declaration before it."""
+    text = declaration.text.content[declaration.start : declaration.end]
+    words = Counter(re.findall(r"\w+", text))
+    for match in re.finditer(r"\n[ \t]*([a-z]+) ", text):
+        unknown = words[match[1]] == 1 and match[1] not in scope.symbols
+        if unknown and (fix := keyword_like(match[1])):
+            span = Span(declaration.text, *(declaration.start + at for at in match.span(1)))
+            return error_at(span, f"`{match[1]}` is not a keyword", fix)
+    return None
 
 
 def is_operator(name: s.Name) -> bool:
@@ -30,7 +52,8 @@ def missing_name(
         return home_of(name)
     holders = [a for a, inner in scope.scopes.items() if name in {*inner.symbols, *inner.types}]
     if holders and name != "t":
-        return f"write `{holders[0]}.{name}`: `use ... as {holders[0]}` gives only qualified names"
+        choices = " or ".join(f"`{holder}.{name}`" for holder in holders[:3])
+        return f"write {choices}: `use ... as` gives only qualified names"
     return home_of(name) or suggestion(name, known)
 
 
@@ -39,7 +62,7 @@ def mismatch(term: s.Term, found: Type, expected: Type) -> str:
     if isinstance(term, s.Literal) and expected == FLOAT and type(term.value) in (int, Fraction):
         digits = f"{term.value}.0" if found == INT else term.span.quote
         return f"a float is written `({digits}:t)`"
-    if missing := _arity(found) - _arity(expected) if _arity(found) > _arity(expected) else 0:
+    if (missing := _arity(found) - _arity(expected)) > 0:
         return f"give it {counted(missing, 'more argument')}"
     if isinstance(term, s.Call) and str(term.function) == "([])" and found == FLOAT:
         return "indexing binds tightest: to index a result, write `(m @@ x)[i]`"
@@ -67,6 +90,15 @@ def operator(name: s.Name, required: Type) -> str:
     if symbol in _DOTTED and all(type_ == INT for type_ in operands):
         return "add `use int.Int`"
     return ""
+
+
+def most_arguments(type_: Type) -> int | None:
+    """None if the result may itself turn out to be a function."""
+    type_ = resolve(type_)
+    if isinstance(type_, Applied) and type_.constructor is types.ARROW:
+        rest = most_arguments(type_.arguments[1])
+        return None if rest is None else rest + 1
+    return 0 if isinstance(type_, Applied) else None
 
 
 def _arity(type_: Type) -> int:

@@ -98,7 +98,8 @@ class Inference:
 
     def _expect(self, term: s.Term, found: Type, expected: Type) -> None:
         if not unify(found, expected):
-            problem = f"`{term.span.quote}` has type `{show(found)}`, where `{show(expected)}` is expected"
+            has = f"`{term.span.quote}` has type `{show(found)}`"
+            problem = f"{has}, where `{show(expected)}` is expected"
             raise error_at(term.span, problem, hints.mismatch(term, found, expected))
 
     def _typed(self, term: s.Term, local: Locals) -> Type:
@@ -170,11 +171,15 @@ class Inference:
                 return self._overloaded_call(term, function, symbols, local)
         remaining = self._typed(function, local)
         for position, argument in enumerate(term.arguments):
-            parameter, result = Unknown(), Unknown()
-            if not unify(remaining, types.ARROW(parameter, result)):
-                problem = f"`{function.span.quote}` takes {counted(position, 'argument')}"
-                fix = "bracket an argument that has several words, as in `f (g x)`"
-                raise error_at(argument.span, f"{problem}, but is given {len(term.arguments)}", fix)
+            parameter, result, most = Unknown(), Unknown(), hints.most_arguments(remaining)
+            if most is not None and position + most < len(term.arguments):
+                takes, given = counted(position + most, "argument"), len(term.arguments)
+                raise error_at(
+                    term.arguments[position + most].span,
+                    f"`{function.span.quote}` takes {takes}, but is given {given}",
+                    "bracket an argument that has several words, as in `f (g x)`",
+                )
+            unify(remaining, types.ARROW(parameter, result))
             self.check(argument, parameter, local)
             remaining = result
         return remaining
@@ -202,14 +207,14 @@ class Inference:
 
     def _cast(self, term: s.Cast, local: Locals) -> Type:
         target, operand = self.type_of(term.type), term.operand
-        if target == types.FLOAT and isinstance(operand, s.Literal):
-            if isinstance(operand.value, Fraction):
-                try:
-                    self.findings.floats[term] = nearest_float(operand.value)
-                except ValueError as error:
-                    raise error_at(operand.span, f"cannot read this number: {error}") from None
-                return target
-        self.check(operand, target, local)
+        value = operand.value if isinstance(operand, s.Literal) else None
+        if target == types.FLOAT and isinstance(value, Fraction):
+            try:
+                self.findings.floats[term] = nearest_float(value)
+            except ValueError as error:
+                raise error_at(operand.span, f"cannot read this number: {error}") from None
+        else:
+            self.check(operand, target, local)
         return target
 
     def _fields(self, name: s.Name) -> tuple[Symbol, ...]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,23 +12,13 @@ from lark.exceptions import VisitError
 from caisar.nir.errors import InputError
 from caisar.spec_lang import limits
 from caisar.spec_lang.builder import Builder
-from caisar.spec_lang.diagnostics import Span, Text, error_at, suggestion
+from caisar.spec_lang.diagnostics import Span, Text, error_at
+from caisar.spec_lang.hints import keyword_like
 from caisar.spec_lang.syntax import Theory
 
 _OUTSIDE_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*"|\[@[^\]\n]*\]|\(\*\)|\(\*')
 _INSIDE_COMMENTS = re.compile(r"\(\*\)|\(\*|\*\)")
 _UNSUPPORTED = frozenset({"match", "clone", "inductive", "scope", "while", "for", "assert", "meta"})
-_DECLARATIONS = (
-    "use",
-    "type",
-    "constant",
-    "function",
-    "predicate",
-    "goal",
-    "lemma",
-    "axiom",
-    "val",
-)
 _KINDS = {
     "LOWER": "a name",
     "UPPER": "a name that starts with a capital",
@@ -56,6 +47,8 @@ def parse(text: Text) -> list[Theory]:
 def _parser() -> Lark:
     # The tables are kept beside the byte code, which only those who may change our code can write.
     folder = Path(__file__).parent / "__pycache__"
+    with suppress(OSError):
+        folder.mkdir(exist_ok=True)
     return Lark(
         Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8"),
         parser="lalr",
@@ -109,11 +102,10 @@ def _unexpected(text: Text, error: UnexpectedToken) -> InputError:
         return error_at(span, f"`{min(foreign)}` is a part of WhyML that caisar does not read")
     accepted = set(error.accepts or error.expected)
     found = "the file ends" if at_end else f"found `{span.quote}`"
-    fix = ""
-    if words and words[0] not in _DECLARATIONS:
-        fix = suggestion(words[0], (*_DECLARATIONS, "theory"))
-    if not fix and "LOWER" in accepted and token.isalpha() and token.type not in _KINDS:
-        fix = "" if "NUMBER" in accepted else f"`{token}` is a reserved word: choose another name"
+    fix = keyword_like(words[0]) if words else ""
+    wants_name = "LOWER" in accepted and not accepted & {"NUMBER", "DOT"}
+    if not fix and wants_name and token.isalpha() and token.type not in _KINDS:
+        fix = f"`{token}` is a reserved word: choose another name"
     return error_at(span, f"expected {_describe(accepted)}, but {found}", fix)
 
 
@@ -121,10 +113,11 @@ def _describe(accepted: set[str]) -> str:
     """What may come next, without the many ways in which a complete term could go on."""
     if "FORALL" in accepted:
         return "a term"
-    if "OP1" in accepted:
-        accepted = accepted & {"RPAR", "RSQB", "RBRACE", "THEN", "ELSE", "IN", "END", "GOAL"}
     if "GOAL" in accepted:
         return "a declaration or `end`"
+    if {"DOT", "COMMA"} <= accepted and "OP1" not in accepted:
+        return "`.` after the quantified variables"
+    accepted = accepted & {"RPAR", "RSQB", "RBRACE", "THEN", "ELSE", "IN", "END"} or accepted
     words = {
         _KINDS.get(kind) or f"`{_parser().get_terminal(kind).pattern.value}`"
         for kind in accepted - {"ATTRIBUTE", "TYPE_VARIABLE", "OP2", "OP3", "OP4"}

@@ -15,7 +15,7 @@ from caisar.nir.arrays import Integers, Mask
 from caisar.nir.graph import Node
 from caisar.spec_lang.affine import Affine, Entries
 from caisar.spec_lang.bounds import Ends, infer_ends
-from caisar.spec_lang.props import Quantified, Relation, Test, Variable
+from caisar.spec_lang.props import Prop, Quantified, Relation, Test, Variable
 from caisar.spec_lang.rationals import Rationals
 
 _NO_ENTRIES = Entries(np.zeros(0, np.int64), np.zeros(0, np.int64), Rationals.full(0, 0))
@@ -76,6 +76,21 @@ def _gaps(lower: Ends, upper: Ends, strict: bool) -> list[Gap]:
     return [Gap(columns, low, high, strict) for low, high in pairs]
 
 
+def inhabited_box(variable: Variable, hypotheses: Sequence[Prop]) -> list[Test]:
+    """Among the hypotheses, constant bounds on the variable's elements that some point meets."""
+    ordered = (Relation.POSITIVE, Relation.NONNEGATIVE, Relation.ZERO)
+    terms = []
+    for test in hypotheses:
+        if isinstance(test, Test) and test.is_conjunctive and test.relation in ordered:
+            term = test.term.take(np.flatnonzero(test.term.counts == 1))
+            if set(term.terms) == {variable.node}:
+                terms += [term, -term] if test.relation is Relation.ZERO else [term]
+    gaps = _gaps(*infer_ends(Affine.join(terms), variable.node), False) if terms else []
+    if any(((gap.upper - gap.lower).offset.signs < 0).any() for gap in gaps):
+        return []
+    return [Test(term, Relation.NONNEGATIVE) for term in terms]
+
+
 def region_of(variables: Sequence[Variable], tests: Sequence[Test]) -> Region:
     """`tests` are linear, and hold of every element."""
     system = _System(variables, tests)
@@ -117,7 +132,7 @@ class _System:
         self._terms[Relation.WHOLE] = term.take(np.flatnonzero(~plain))
 
     def _differences(self, term: Affine) -> tuple[Integers, Integers, Integers]:
-        """The elements of the form `c * (x[j] - x[i]) + fixed`, with their `i` and their `j > i`."""
+        """The elements of the form `c * (x[j] - x[i]) + fixed`, with their `i` and `j > i`."""
         entries, counts = self._entries(term)
         rows = np.flatnonzero(counts == 2)
         first = np.searchsorted(entries.rows, rows)

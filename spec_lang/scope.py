@@ -38,7 +38,8 @@ class Namespace:
             self.symbols[name] = tuple(dict.fromkeys(symbols + self.symbols.get(name, ())))
         self.types |= other.types
         for name, scope in other.scopes.items():
-            self.scopes[name] = self.scopes.get(name, Namespace()).opened(scope)
+            known = self.scopes.setdefault(name, scope)
+            self.scopes[name] = known if known is scope else known.opened(scope)
 
     def opened(self, other: Namespace) -> Namespace:
         both = Namespace(dict(self.symbols), dict(self.types), dict(self.scopes))

@@ -96,13 +96,13 @@ class Table:
     def require_class(self, text: str, model: Graph) -> None:
         """Refuse a label that, taken as an index, is not the model's class of that name."""
         index, names = self.label(text), model.class_names
-        if self.classes is None and text in names and names.index(text) != index:
-            if all(label in names for label in self.rows_by_label):
-                problem = (
-                    f"the label {text} is used as an index, but it is the name of a class:"
-                    f" {model.name} has the class `{text}` at output {names.index(text)}"
-                )
-                raise InputError(self.place_of(text), problem, _BY_NAME)
+        are_names = self.classes is None and set(self.rows_by_label) <= set(names)
+        if are_names and names.index(text) != index:
+            problem = (
+                f"the label {text} is used as an index, but it is the name of a class:"
+                f" {model.name} has the class `{text}` at output {names.index(text)}"
+            )
+            raise InputError(self.place_of(text), problem, _BY_NAME)
         if not 0 <= index < model.output.size:
             outputs = counted(model.output.size, "output")
             problem = f"the label {text} is not a class of {model.name}, which has {outputs}"

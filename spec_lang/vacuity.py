@@ -66,10 +66,8 @@ def _crossed(
         lower, upper = (end[0, index] for end in values(ends, None, row))
         name = region.name(int(gap.columns[suspects[index]]))
         between = "strictly between" if gap.strict else "between"
-        yield (
-            place,
-            f"`{name}` would lie {between} a lower bound of {lower:g} and an upper bound of {upper:g}",
-        )
+        bounds = f"a lower bound of {lower:g} and an upper bound of {upper:g}"
+        yield place, f"`{name}` would lie {between} {bounds}"
 
 
 def _suspects(context: Context, room: Affine, strict: bool) -> Integers:

@@ -123,7 +123,7 @@ def scalar(term: Affine, lanes: Lanes | None = None) -> Fraction | Scalar:
 
 def known(value: Value) -> Value:
     """The value, where nothing but one definite value will do."""
-    if isinstance(value, Far | Unsized | Length):
+    if isinstance(value, Far | Unsized | Length | Undetermined):
         raise Undetermined
     if isinstance(value, Indices | Scalar) and value.lanes is not None:
         raise Diverge(value.lanes)

@@ -1,4 +1,4 @@
-"""The operations that the library marks `[@primitive:name]`. All else is written in the language."""
+"""The operations that the library marks `[@primitive:name]`. The rest is in the language."""
 
 from caisar.spec_lang.primitives import arithmetic, datasets, models, vectors
 

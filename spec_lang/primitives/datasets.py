@@ -138,9 +138,10 @@ def _checked_within(bounds: dict[str, Value], table: Table) -> Table:
     for place in (features.argmin(), features.argmax()):
         row, column = divmod(int(place), table.width)
         if not lower <= Fraction(value := features[row, column]) <= upper:
+            ends = f"{float(lower):g} to {float(upper):g}"
             raise InputError(
                 table.place(row),
-                f"{table.column_name(column)} is {value:g}, outside {float(lower):g} to {float(upper):g}",
+                f"{table.column_name(column)} is {value:g}, outside {ends}",
                 "give the data and the feature bounds in the same units",
             )
     return table
