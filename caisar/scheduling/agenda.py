@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 
 from caisar.scheduling.tally import Leaf
 
-FIRST_SLICE = 0.5
+FIRST_SLICE = (0.001, 0.5)
+FIRST_ROUND = 30.0
+"""With many queries, the first slices shrink so that all fit in this many seconds."""
 GROWTH = 4
 """A retry starts from nothing, so it gets at least this many times what was already spent."""
 FIRST_CHUNK = 256
@@ -26,7 +28,7 @@ class Round:
     spent: float
     waiting: deque[int] = field(default_factory=deque)
     seconds: float | None = None
-    """What each query gets in this round, fixed when the round begins."""
+    """What each query gets in this round. It is chosen when the round begins."""
     pace: float | None = None
     """Seconds for each query in its latest chunk."""
 
@@ -41,10 +43,8 @@ class Chunk:
 class Agenda:
     def __init__(self, leaves: Sequence[Leaf], positions: Sequence[int], timelimit: float) -> None:
         self._leaves, self._timelimit = leaves, timelimit
-        first = Round(0.0, deque(positions))
-        sliced = len(positions) > 1 and timelimit > GROWTH * FIRST_SLICE
-        first.seconds = FIRST_SLICE if sliced else timelimit
-        self._rounds = {0.0: first}
+        alone = len(positions) == 1
+        self._rounds = {0.0: Round(0.0, deque(positions), timelimit if alone else None)}
 
     def __len__(self) -> int:
         return sum(len(round.waiting) for round in self._rounds.values())
@@ -52,23 +52,21 @@ class Agenda:
     def take(self, workers: int, time_left: float, wanted: Callable[[int], bool]) -> Chunk | None:
         """Queries of one goal from the earliest round. Those no longer wanted are dropped."""
         for _, round in sorted(self._rounds.items()):
-            waiting, size = round.waiting, self._size(round, workers)
-            share = time_left * workers / max(len(waiting), workers)
-            positions: list[int] = []
-            while waiting and len(positions) < size:
-                if (
-                    positions
-                    and self._leaves[waiting[0]].tally is not self._leaves[positions[0]].tally
-                ):
-                    break
-                if wanted(position := waiting.popleft()):
-                    positions.append(position)
-            if positions:
+            turns = len(self) / workers
+            if positions := self._pop(round.waiting, _chunk_size(round, workers), wanted):
                 if round.seconds is None:
-                    rest = self._timelimit - round.spent
-                    round.seconds = min(rest, max(share, GROWTH * round.spent))
+                    round.seconds = self._slice(round.spent, time_left, max(turns, 1))
                 return Chunk(positions, round.seconds, round)
         return None
+
+    def review(self, chunk: Chunk, seconds: float, unfinished: int) -> None:
+        """Learn from a chunk that took so long, and left so many of its queries unfinished."""
+        round, size = chunk.round, len(chunk.positions)
+        round.pace = seconds / size
+        # Slices in which hardly anything ends would use up the time and decide nothing.
+        if size - unfinished < size / GROWTH and chunk.seconds < FIRST_SLICE[1]:
+            longer = min(GROWTH * chunk.seconds, FIRST_SLICE[1])
+            round.seconds, round.pace = self._capped(round.spent, longer), None
 
     def retry(self, chunk: Chunk, position: int) -> bool:
         """Give a query that ran out of time a longer turn, if its time limit allows."""
@@ -78,11 +76,32 @@ class Agenda:
         self._rounds.setdefault(spent, Round(spent)).waiting.append(position)
         return True
 
-    @staticmethod
-    def _size(round: Round, workers: int) -> int:
-        # Each chunk is half of a worker's share of what is left, so all end at about the same time.
-        share = len(round.waiting) if workers == 1 else len(round.waiting) // (2 * workers)
-        if round.pace is None:
-            return max(1, min(share, FIRST_CHUNK))
-        least, most = (int(seconds / max(round.pace, 1e-6)) for seconds in CHUNK_SECONDS)
-        return max(1, least, min(share, max(most, FIRST_CHUNK)))
+    def _slice(self, spent: float, time_left: float, turns: float) -> float:
+        """For a round that begins while each worker has so many queries before it."""
+        if spent:
+            return min(self._timelimit - spent, max(time_left / turns, GROWTH * spent))
+        share = min(time_left / 2, FIRST_ROUND) / turns
+        return self._capped(spent, min(max(share, FIRST_SLICE[0]), FIRST_SLICE[1]))
+
+    def _capped(self, spent: float, seconds: float) -> float:
+        """All that is left of the time limit, where another turn would not be a longer one."""
+        rest = self._timelimit - spent
+        return rest if rest <= GROWTH * seconds else seconds
+
+    def _pop(self, waiting: deque[int], size: int, wanted: Callable[[int], bool]) -> list[int]:
+        positions: list[int] = []
+        while waiting and len(positions) < size:
+            if positions and self._leaves[waiting[0]].tally is not self._leaves[positions[0]].tally:
+                break
+            if wanted(position := waiting.popleft()):
+                positions.append(position)
+        return positions
+
+
+def _chunk_size(round: Round, workers: int) -> int:
+    # Each chunk is half of a worker's share of what is left, so all end at about the same time.
+    share = len(round.waiting) if workers == 1 else len(round.waiting) // (2 * workers)
+    if round.pace is None:
+        return max(1, min(share, FIRST_CHUNK))
+    least, most = (int(seconds / max(round.pace, 1e-6)) for seconds in CHUNK_SECONDS)
+    return max(1, least, min(share, max(most, FIRST_CHUNK)))

@@ -137,7 +137,7 @@ class Scheduler:
         if (assignment := self._busy.pop(worker, None)) is None:
             return
         chunk, seconds = assignment.chunk, time.monotonic() - assignment.started
-        chunk.round.pace = seconds / len(chunk.positions)
+        self._agenda.review(chunk, seconds, len(assignment.unfinished))
         self._leaves[chunk.positions[0]].tally.seconds += seconds
         for position in sorted(assignment.unfinished):
             if not self._agenda.retry(chunk, position) and self._wanted(position):

@@ -13,12 +13,12 @@ from app.scripted import (
     prove,
     rows_goal,
 )
-from caisar.nir.query import Query
-from caisar.spec_lang.goal import Claim, Goal, Obligation
 
 from caisar import InputError, Verdict
+from caisar.nir.query import Query
 from caisar.results import Bracket
 from caisar.scheduling import crew
+from caisar.spec_lang.goal import Claim, Goal, Obligation
 
 pytestmark = pytest.mark.usefixtures("scripted")
 
@@ -61,6 +61,14 @@ def test_every_row_gets_a_short_slice_before_any_gets_the_rest(scripted):
     result, _ = prove(rows_goal([Do.NEED_TIME, Do.PROVE, Do.GIVE_UP, Do.NEED_TIME]), timelimit=9)
     assert [call[1:] for call in scripted()] == [(r, 0.5) for r in range(4)] + [(0, 8.5), (3, 8.5)]
     assert verdicts(result) == ["Valid", "Valid", "Unknown", "Valid"]
+
+
+def test_first_slices_fit_the_deadline_and_grow_if_they_decide_nothing(scripted):
+    result, _ = prove(rows_goal([Do.NEED_TIME] * 2000), deadline=40, timelimit=9)
+    slices = list(dict.fromkeys(seconds for _, _, seconds in scripted()))
+    assert slices[0] <= 20 / 2000
+    assert slices[1:4] == [4 * slices[0], 16 * slices[0], 0.5]
+    assert result.verdict is Verdict.VALID
 
 
 @pytest.mark.parametrize(
