@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+
 from caisar.models.files import read_text
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph, free, linear, relu

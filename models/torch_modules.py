@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import onnx
 import torch
+
 from caisar.models.onnx_import.reader import from_onnx
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph
@@ -25,10 +26,7 @@ def from_torch(module: torch.nn.Module, input_shape: Sequence[int] | None = None
     module = copy.deepcopy(module).cpu().eval()
     sample = _sample(module, tuple(input_shape or _dense_shape(module)))
     content = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # A trace follows one path, so it is not the module if the path depends on the input.
-        warnings.filterwarnings("error", _DEPENDS_ON_VALUES, torch.jit.TracerWarning)
+    with warnings.catch_warnings(record=True, action="always") as remarks:
         try:
             # Folding would merge weights, such as a batch norm into a convolution, with rounding.
             torch.onnx.export(
@@ -39,11 +37,12 @@ def from_torch(module: torch.nn.Module, input_shape: Sequence[int] | None = None
                 do_constant_folding=False,
                 opset_version=_OPSET,
             )
-        except torch.jit.TracerWarning:
-            problem = "it turns a tensor into a Python value, which a graph cannot follow"
-            raise InputError(name, problem, "use tensor operations such as torch.where") from None
         except RuntimeError as error:
             raise InputError(name, f"torch cannot export it: {_first_line(error)}") from error
+    # A trace follows one path, so it is not the module if the path depends on the input.
+    if any(str(remark.message).startswith(_DEPENDS_ON_VALUES) for remark in remarks):
+        problem = "it turns a tensor into a Python value, which a graph cannot follow"
+        raise InputError(name, problem, "use tensor operations such as torch.where")
     return from_onnx(onnx.ModelProto.FromString(content.getvalue()), name)
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import onnx
-from caisar.nir import graph as nir
-from caisar.nir.arrays import Exact
-from caisar.nir.curves import Curve
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 from scipy import sparse
+
+from caisar.nir import graph as nir
+from caisar.nir.arrays import Exact
+from caisar.nir.curves import Curve
 
 _OPSET, _IR_VERSION = 13, 7
 _BINARY: dict[type[nir.Operator], str] = {

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+
 from caisar.backends.external.folding import wanted
 from caisar.backends.external.programs import Limit, OutOfTime
 from caisar.backends.protocol import Budget, Confirm, Settings, Update

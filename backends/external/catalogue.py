@@ -33,6 +33,8 @@ class Verifier:
     """Matches the index and the value of one input of a counterexample."""
     relu_only: bool = False
     """Whether it needs a plain chain of dense layers and ReLUs."""
+    resolution: float = 1e-7
+    """The width below which it may take a range for one value."""
     files: tuple[tuple[str, str], ...] = ()
     """The names and contents of other files that it needs."""
 
@@ -99,6 +101,7 @@ MARABOU = Verifier(
     undecided=r"^(Timeout|Unknown)$",
     value=rf"^\s*x(\d+) = {_NUMBER}$",
     relu_only=True,
+    resolution=1e-5,
 )
 NNENUM = Verifier(
     "nnenum",

@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
+
 from caisar.nir import graph as nir
 from caisar.nir import traversal
 from caisar.nir.arrays import Exact, Floats, Integers
 from caisar.nir.curves import Curve
-from scipy import sparse
 
 MAX_WEIGHTS = 2**26
 

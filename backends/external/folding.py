@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+
 from caisar.nir import boxes
 from caisar.nir import graph as nir
 from caisar.nir.arrays import Floats
@@ -105,15 +106,18 @@ def _settled(row: Floats | None, node: nir.Node) -> nir.Node:
     return node if node.varies else nir.constant(values([node], None, row)[0])
 
 
-def tolerance(graph: nir.Graph, box: Interval) -> Floats:
-    """For each output, a generous estimate of what float32 may change. It is not a bound.
+def tolerance(graph: nir.Graph, box: Interval, resolution: float = 0.0) -> Floats:
+    """For each output, a generous estimate of what a tool may get wrong. It is not a bound.
 
-    Every value is shaken by one rounding error at a few points, so that cancellation shows.
+    At a few points, every value is shaken by one rounding error of float32, so that cancellation
+    shows, and by the `resolution` below which the tool takes two numbers for the same.
     """
     rng = np.random.default_rng(0)
 
     def shaken(node: nir.Node) -> nir.Node:
-        return node * (1 + _FLOAT32_STEP * rng.uniform(-1, 1, node.size))
+        relative, absolute = rng.uniform(-1, 1, (2, node.size))
+        shift = absolute * resolution / 2 if node.varies else 0.0
+        return node * (1 + _FLOAT32_STEP * relative) + shift
 
     share = rng.uniform(-0.5, 1.5, (_SAMPLES, graph.input_size)).clip(0, 1)
     points = box.lower * (1 - share) + box.upper * share

@@ -5,11 +5,14 @@ import io
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from importlib import import_module
+from operator import add
 
 import numpy as np
 import torch
 from scipy import sparse
+
 from caisar.backends.external.base import Attempt, OutsideProver
 from caisar.backends.external.folding import margins, nodes_of, tolerance, wanted
 from caisar.backends.external.verifiers import dense_obstacle
@@ -86,32 +89,35 @@ def upper_bounds(graph: nir.Graph, box: Interval, method: str, seconds: float) -
     return np.asarray(bounds.detach().numpy()[0], dtype=np.float64)
 
 
-def _without_constant_parts(node: nir.Node) -> nir.Node:
-    """auto_LiRPA fails on a concatenation with a constant, so that becomes an affine map."""
+def _as_products(node: nir.Node) -> nir.Node:
+    """auto_LiRPA fails on some gathers, and on a concatenation with the input or a constant."""
+    if isinstance(node.operator, nir.Take):
+        choice = sparse.eye_array(node.arguments[0].size, format="csr")[node.operator.indices]
+        return nir.linear(choice, node.arguments[0])
     parts = node.arguments
-    if not (isinstance(node.operator, nir.Concat) and node.varies) or all(p.varies for p in parts):
+    if not isinstance(node.operator, nir.Concat) or all(part.arguments for part in parts):
         return node
-    varies = np.repeat([part.varies for part in parts], [part.size for part in parts])
-    spread = sparse.eye_array(node.size, format="csr")[:, np.flatnonzero(varies)]
-    fixed = [np.zeros(p.size) if p.varies else values([p], None)[0][0] for p in parts]
-    return nir.linear(spread, nir.concat([p for p in parts if p.varies])) + np.concatenate(fixed)
+    places = np.split(np.arange(node.size), np.cumsum([part.size for part in parts])[:-1])
+    identity = sparse.eye_array(node.size, format="csc")
+    pairs = zip(parts, places, strict=True)
+    terms = [nir.linear(identity[:, place], part) for part, place in pairs]
+    return reduce(add, (t if t.varies else nir.constant(values([t], None)[0]) for t in terms))
 
 
 class _Module(torch.nn.Module):
     def __init__(self, graph: nir.Graph) -> None:
         super().__init__()
-        (self._output,) = nir.rewrite([graph.output], _without_constant_parts)
+        (self._output,) = nir.rewrite([graph.output], _as_products)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        # auto_LiRPA cannot concatenate the input itself with anything else.
-        return traversal.run(_Torch(), [self._output], x + torch.zeros(x.shape[1]), None)[0]
+        return traversal.run(_Torch(), [self._output], x, None)[0]
 
 
 class _Torch(traversal.Arithmetic[torch.Tensor]):
     """Only in operations for which auto_LiRPA has bounds."""
 
     def constant(self, values: Exact) -> torch.Tensor:
-        return torch.tensor(values.astype(np.float64)[None])
+        return torch.tensor(values.astype(np.float64))
 
     def linear(self, operator: nir.Linear, argument: torch.Tensor) -> torch.Tensor:
         matrix = operator.matrix
@@ -119,7 +125,7 @@ class _Torch(traversal.Arithmetic[torch.Tensor]):
         return torch.nn.functional.linear(argument, dense, torch.zeros(matrix.shape[0]))
 
     def take(self, indices: Integers, argument: torch.Tensor) -> torch.Tensor:
-        return torch.index_select(argument, 1, torch.tensor(indices))
+        return argument[:, indices]
 
     def concat(self, parts: Sequence[torch.Tensor]) -> torch.Tensor:
         return torch.cat(list(parts), dim=1)

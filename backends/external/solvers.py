@@ -12,6 +12,7 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+
 from caisar.backends.external import whyml
 from caisar.backends.external.base import Attempt, OutsideProver
 from caisar.backends.external.catalogue import WHY3, Solver

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
 from caisar.backends.external import chain
 from caisar.backends.external.base import Attempt, OutsideProver
 from caisar.backends.external.catalogue import Verifier
@@ -18,9 +19,11 @@ from caisar.nir import graph as nir
 from caisar.nir.arrays import Floats
 from caisar.nir.curves import Curve
 from caisar.nir.export import to_onnx
+from caisar.nir.interval import Interval
 from caisar.nir.query import Query
 from caisar.nir.result import Result, Verdict
 
+MAX_MAGNITUDE = 10**6
 _TOO_LARGE = f"more than {chain.MAX_WEIGHTS:,} weights in dense layers"
 # nnenum refuses to start otherwise, and the others get their threads by an argument.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -31,8 +34,8 @@ def dense_obstacle(nodes: Sequence[nir.Node]) -> str | None:
     """What no tool that works on dense matrices of floats can be given."""
     if any(n.varies and n.operator.key == nir.Map(Curve.SIGN).key for n in nodes):
         return "a sign that is not part of a vote"
-    products = [node for node in nodes if isinstance(node.operator, nir.Linear) and node.varies]
-    weights = sum(node.size * node.arguments[0].size for node in products)
+    products = [node for node in nodes if isinstance(node.operator, nir.Linear | nir.Take)]
+    weights = sum(node.size * node.arguments[0].size for node in products if node.varies)
     return _TOO_LARGE if weights > chain.MAX_WEIGHTS else None
 
 
@@ -96,7 +99,7 @@ class VerifierProver(OutsideProver):
         they are asked again for one that is clear of 0 on the other side.
         """
         folded = fold(attempt.query)
-        graph, slack = folded.graph, tolerance(folded.graph, folded.box)
+        graph, slack = folded.graph, tolerance(folded.graph, folded.box, self.verifier.resolution)
         if chain.obstacle(list(nir.walk([graph.output]))) is None:
             graph = chain.as_chain(graph, _outward(folded.box.lower, -np.inf))
         model = to_onnx(graph, np.float32, dense=True)
@@ -113,13 +116,25 @@ class VerifierProver(OutsideProver):
                 return found
             if unsat and not (sat or undecided or status):
                 if side < 0:
-                    return self.proved()
+                    return self._proved_if_well_scaled(graph, folded.box)
             elif not sat:
                 attempt.limit.seconds_left()
                 if undecided:
                     return Result(Verdict.UNKNOWN, reason=f"{self.name} gave up")
                 return Result(Verdict.FAILURE, reason=complaint(self.name, status, output))
         reason = f"{self.name} answered sat, but gave no point that holds on the goal as written"
+        return Result(Verdict.UNKNOWN, reason=reason)
+
+    def _proved_if_well_scaled(self, graph: nir.Graph, box: Interval) -> Result:
+        """Tools take tiny numbers for 0, and have been seen to err where huge ones magnify them."""
+        numbers = [box.lower, box.upper]
+        for node in nir.walk([graph.output]):
+            match node.operator:
+                case nir.Linear(matrix=array) | nir.Constant(values=array):
+                    numbers.append(array if isinstance(array, np.ndarray) else array.data)
+        if max(np.abs(array).max(initial=0) for array in numbers) <= MAX_MAGNITUDE:
+            return self.proved()
+        reason = f"{self.name} answered unsat, but is not trusted on numbers over {MAX_MAGNITUDE:,}"
         return Result(Verdict.UNKNOWN, reason=reason)
 
     def _run(self, folder: Path, query: str, attempt: Attempt) -> tuple[int, str]:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import TypeAlias
 
+from scipy import sparse
+
 from caisar.backends.external.folding import wanted
 from caisar.nir import graph as nir
 from caisar.nir import traversal
@@ -11,7 +13,6 @@ from caisar.nir.arrays import Exact, Integers
 from caisar.nir.curves import Curve
 from caisar.nir.formula import Atom, Formula, atoms, subformulas
 from caisar.nir.query import Query
-from scipy import sparse
 
 _Terms: TypeAlias = list[str]
 

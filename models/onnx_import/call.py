@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+
 from caisar.models.onnx_import.tensor import Tensor, Unsupported, Value, known
 
 

@@ -8,6 +8,7 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.tensor import (
     Array,

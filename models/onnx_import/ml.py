@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import onnx
+
 from caisar.models.onnx_import import stored
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.elementwise import MAX_EXPONENT
@@ -19,8 +21,24 @@ from caisar.nir.kernel import Kernel, LinearKernel, PolynomialKernel, RbfKernel
 _LABEL_LISTS = ("classlabels_strings", "classlabels_ints", "classlabels_int64s")
 
 
-def class_names(graph: onnx.GraphProto, folder: Path | None) -> tuple[str, ...]:
-    """The labels that a classifier lists, or from which it picks by the index of its best score."""
+def class_names(graph: onnx.GraphProto, output: str, folder: Path | None) -> tuple[str, ...]:
+    """What the elements of an output stand for.
+
+    A bare SVMClassifier gives duels, and ZipMap puts class names on them all the same. With two
+    classes, the first of its scores is the larger when the second class wins.
+    """
+    labels = _labels(graph, folder)
+    for node in reversed(graph.node):
+        if output in node.output and node.op_type in ("Cast", "Identity", "ZipMap"):
+            output = node.input[0]
+        elif output in node.output and node.op_type == "SVMClassifier":
+            duels = tuple(f"{first} against {second}" for first, second in combinations(labels, 2))
+            return labels[::-1] if len(labels) == 2 else duels
+    return labels
+
+
+def _labels(graph: onnx.GraphProto, folder: Path | None) -> tuple[str, ...]:
+    """Those that a classifier lists, or from which it picks by the index of its best score."""
     tables = {tensor.name: tensor for tensor in graph.initializer}
     for node in reversed(graph.node):
         for given in node.attribute:

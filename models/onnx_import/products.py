@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy import sparse
+
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.tensor import (
     Array,
@@ -15,7 +17,6 @@ from caisar.models.onnx_import.tensor import (
     within_limit,
 )
 from caisar.nir import graph as nir
-from scipy import sparse
 
 
 def weighted_sums(node: nir.Node, columns: Array, weights: Value, counts: Array) -> nir.Node:
@@ -65,13 +66,11 @@ def _dot_products(data: Tensor, weights: Value, terms: tuple[int, ...]) -> nir.N
 
 def _gemm(call: Call) -> Tensor:
     a, b, offset = call.value(0), call.value(1), call.optional(2)
-    if a.ndim > 2 and not call["transA"]:  # Early exporters left this flattening to the runtime.
-        a = a.reshape((a.shape[0], -1))
-    require(a.ndim == b.ndim == 2, "its factors must be matrices")
-    a = rearrange(a, np.transpose) if call["transA"] else a
+    require(b.ndim == 2 and (a.ndim == 2 or call.opset >= 29), "its factors must be matrices")
+    a = rearrange(a, np.matrix_transpose) if call["transA"] and a.ndim > 1 else a
     b = rearrange(b, np.transpose) if call["transB"] else b
     product: Tensor = Tensor.of(matmul(a, b)) * call["alpha"]
-    if offset is None:
+    if offset is None or not call["beta"]:
         return product
     return product + (offset if call["beta"] == 1 else Tensor.of(offset) * call["beta"])
 

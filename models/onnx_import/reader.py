@@ -8,16 +8,30 @@ from typing import Any
 
 import numpy as np
 import onnx
+from google.protobuf.message import DecodeError
+
 from caisar.models.files import read_bytes
-from caisar.models.onnx_import import elementwise, ml, products, reductions, shapes, stored, windows
+from caisar.models.onnx_import import (
+    elementwise,
+    ml,
+    products,
+    reductions,
+    resizing,
+    shapes,
+    stored,
+    windows,
+)
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.tensor import Tensor, Unsupported, Value, require, within_limit
 from caisar.nir import graph as nir
 from caisar.nir.errors import InputError
-from google.protobuf.message import DecodeError
 
 RULES: Mapping[str, Mapping[str, Rule]] = {
-    "": elementwise.RULES | shapes.RULES | products.RULES | reductions.RULES | windows.RULES,
+    "": {
+        name: rule
+        for family in (elementwise, products, reductions, resizing, shapes, windows)
+        for name, rule in family.RULES.items()
+    },
     "ai.onnx.ml": ml.RULES,
 }
 """By domain, then by operator."""
@@ -56,7 +70,7 @@ def from_onnx(model: onnx.ModelProto, place: str, folder: Path | None = None) ->
         output = nir.concat([Tensor.of(_look_up(values, name)).flat() for name in outputs])
         require(output.size, "its outputs are empty")
         size = sum(map(math.prod, shapes_of.values()))
-        names = ml.class_names(graph, folder)
+        names = ml.class_names(graph, outputs[0], folder)
     return nir.Graph(
         size,
         output,

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.elementwise import absolute
 from caisar.models.onnx_import.products import weighted_sums
@@ -20,7 +22,6 @@ from caisar.models.onnx_import.tensor import (
 )
 from caisar.nir import graph as nir
 from caisar.nir.curves import Curve
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 Fold = Callable[[nir.Node, Array], nir.Node]
 """Gives one value for each row of an array of indices into the node; -1 marks an empty place."""

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.lib.array_utils import normalize_axis_index
+
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.tensor import (
     Array,
@@ -20,7 +22,6 @@ from caisar.models.onnx_import.tensor import (
     require,
     within_limit,
 )
-from numpy.lib.array_utils import normalize_axis_index
 
 FLOAT_TYPES = frozenset(
     getattr(onnx.TensorProto, name) for name in ("FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16")

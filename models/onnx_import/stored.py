@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
+
 from caisar.models.files import MAX_BYTES
 from caisar.models.onnx_import.shapes import FLOAT_TYPES
 from caisar.models.onnx_import.tensor import Array, Unsupported, require, within_limit
-from onnx import numpy_helper
 
 
 def array(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path | None) -> Array:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from caisar.nir import graph as nir
 from caisar.nir.arrays import Integers
 from caisar.nir.curves import Curve
 from caisar.nir.rational import exactly
-from numpy.typing import ArrayLike, NDArray
 
 MAX_ELEMENTS = 2**27
 """Of one tensor, and of the non-zeros of one layer."""

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+
 from caisar.models.onnx_import.call import Call, Rule
 from caisar.models.onnx_import.products import weighted_sums
 from caisar.models.onnx_import.reductions import Fold, sums, tournament

@@ -8,6 +8,8 @@ from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
+
 from caisar.models.files import read_text
 from caisar.nir import confirm, interval
 from caisar.nir.arrays import Exact, Floats
@@ -28,7 +30,6 @@ from caisar.spec_lang.vnnlib.assertions import (
 )
 from caisar.spec_lang.vnnlib.expressions import Script
 from caisar.spec_lang.vnnlib.regions import Region, split
-from scipy import sparse
 
 MAX_BYTES = 2**26
 _DENSE_ENTRIES = 2**20
