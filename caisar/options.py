@@ -2,7 +2,9 @@
 
 import math
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from caisar.nir.errors import InputError
 
@@ -60,6 +62,9 @@ class Options:
     def cores(self) -> int:
         if self.jobs is not None:
             return self.jobs
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        has_affinity = hasattr(os, "sched_getaffinity")
+        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        with suppress(OSError, ValueError):  # A container may be held to fewer than it sees.
+            quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+            cores = min(cores, math.ceil(quota / period))
+        return cores

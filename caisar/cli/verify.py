@@ -14,6 +14,7 @@ from caisar.cli.flags import flag, run_options, shared
 from caisar.cli.outputs import Output, Outputs, goal_files, output_options
 from caisar.nir.errors import InputError
 from caisar.options import Options
+from caisar.spec_lang.limits import SOURCE_BYTES
 
 LoadPath = Annotated[
     list[Path] | None, flag("-L", "--loadpath", help="Also look for files here.", metavar="DIR")
@@ -106,8 +107,11 @@ def _is_vnnlib(file: Path, language: str | None) -> bool:
 def _source(file: Path) -> Path | str:
     if file != Path("-"):
         return file
+    content = sys.stdin.buffer.read(SOURCE_BYTES + 1)
+    if len(content) > SOURCE_BYTES:
+        raise InputError("standard input", f"this is above the limit of {SOURCE_BYTES:,} bytes")
     try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") + "\n"
+        return content.decode("utf-8-sig") + "\n"
     except UnicodeDecodeError:
         raise InputError("standard input", "this is not UTF-8 text") from None
 

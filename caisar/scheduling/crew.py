@@ -1,5 +1,6 @@
 """The workers of one run, and how many cores each task gets."""
 
+import os
 import pickle
 import threading
 from queue import SimpleQueue
@@ -44,7 +45,7 @@ class LocalCrew(Crew):
     def __init__(self, prover: Prover, workload: Workload, options: Options, queries: int) -> None:
         super().__init__()
         self._workload, self._cores = workload, options.cores
-        alone = queries <= FEW or options.device.startswith("cuda")
+        alone = queries <= FEW or options.device.startswith("cuda") or os.name != "posix"
         self.size = 1 if alone else min(self._cores, queries)
         self._vacancies = self.size - 1
         self._pickled: bytes | None = None

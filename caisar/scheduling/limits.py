@@ -92,7 +92,7 @@ def enforce(options: Options) -> Iterator[Limits]:
     if threading.current_thread() is not threading.main_thread():
         yield limits
         return
-    previous = signal.getsignal(signal.SIGINT)
+    previous = signal.getsignal(signal.SIGINT) or signal.SIG_DFL
 
     def interrupt(*_: object) -> None:
         limits.interrupted = True

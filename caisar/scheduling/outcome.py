@@ -33,6 +33,11 @@ class Outcome:
         """It is read off the confirmed witness, and not taken on the prover's word."""
         return len(self.rows) - (len(self.witness.failures) if self.witness else 0)
 
+    @property
+    def fault(self) -> str:
+        """How the prover broke, which it may have done after the verdict was known."""
+        return self.reason if self.verdict in (Verdict.FAILURE, *DECIDED) else ""
+
 
 def blank(obligation: Obligation, verdict: Verdict, reason: str = "") -> Outcome:
     return Outcome(verdict, rows=(Verdict.UNKNOWN,) * len(obligation.query.failures), reason=reason)
@@ -45,7 +50,7 @@ def outcome_of(obligation: Obligation, result: Result, witness: Witness | None) 
         witness,
         rows=(Verdict.UNKNOWN,) * len(obligation.query.failures),
         seconds=result.seconds,
-        reason=result.reason,
+        reason="" if result.verdict in DECIDED else result.reason,
         trusted=result.trusted,
         subproblems=result.subproblems,
     )
@@ -65,6 +70,8 @@ def checked(outcome: Outcome) -> Outcome:
         reason = "the prover's counterexample was not confirmed"
     elif (outcome.verdict is Verdict.VALID and violated) or outcome.lower > outcome.upper:
         reason = "the prover's proof is contradicted by a confirmed witness"
+    elif violated and outcome.verdict in (Verdict.UNKNOWN, Verdict.TIMEOUT):
+        return replace(outcome, verdict=Verdict.INVALID, reason="")
     else:
         return outcome
     return Outcome(Verdict.FAILURE, rows=(Verdict.UNKNOWN,) * len(outcome.rows), reason=reason)
@@ -83,6 +90,7 @@ def merged(old: Outcome, new: Outcome) -> Outcome:
         replace(
             new,
             verdict=verdict,
+            reason=new.reason if new.verdict in (verdict, Verdict.FAILURE) else "",
             witness=max(witnesses, key=lambda w: (w.violates, len(w.failures)), default=None),
             lower=max(old.lower, new.lower),
             rows=tuple(before if before in DECIDED else now for before, now in rows),

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, TypeVar
 from caisar import provers
 from caisar.backends.protocol import Prover
 from caisar.nir.errors import InputError
+from caisar.nir.query import Query
 from caisar.nir.result import Verdict
 from caisar.options import Options
 from caisar.reports.queries import export, outline
@@ -20,12 +21,12 @@ from caisar.scheduling.clean import clean_rows
 from caisar.scheduling.crew import Crew, LocalCrew
 from caisar.scheduling.journal import Journal
 from caisar.scheduling.limits import Limits, Stop, Stopped, enforce
-from caisar.scheduling.outcome import blank
+from caisar.scheduling.outcome import Outcome, blank
 from caisar.scheduling.scheduler import Scheduler, verdict_after
 from caisar.scheduling.summary import summarise
 from caisar.scheduling.tally import Leaf, Tally
 from caisar.scheduling.tasks import Workload, describe
-from caisar.spec_lang.goal import Goal
+from caisar.spec_lang.goal import Goal, Obligation
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Report)
@@ -86,8 +87,7 @@ class Session:
         try:
             if folder := self.options.export:
                 self.load(lambda: export(tallies, Path(folder)))
-            positions = self.load(lambda: self._triage(leaves))
-            if positions:
+            if positions := self._triage(leaves):
                 self._schedule(tallies, leaves, positions)
         except Stopped as stop:
             self.stopped = stop.why
@@ -98,7 +98,7 @@ class Session:
                 leaf.learn(blank(leaf.obligation, Verdict.FAILURE, str(error)))
         for tally in tallies:
             tally.mark(self.limits.elapsed)
-        broken = (leaf.outcome.reason for leaf in leaves if leaf.verdict is Verdict.FAILURE)
+        broken = filter(None, (leaf.outcome.fault for leaf in leaves))
         self.faults |= {reason: f"{self.choice.name} failed: {reason}" for reason in broken}
         return tallies
 
@@ -114,7 +114,7 @@ class Session:
             self.choice.version,
             self.options.seed,
             self.limits.elapsed,
-            self._inputs,
+            dict(self._inputs),
             self.stopped.value if self.stopped else "",
             tuple(self._warnings),
             tuple(self.faults.values())[:MAX_FAULTS],
@@ -127,26 +127,34 @@ class Session:
 
     def _triage(self, leaves: Sequence[Leaf]) -> list[int]:
         """Settle what is on record or refused, and give the positions of the rest."""
+        # Only this thread may touch the tallies: a job that `load` leaves behind runs on.
         refusals: dict[object, str | None] = {}
-        positions = []
-        for position, leaf in enumerate(leaves):
-            if self._journal and (outcome := self._journal.recall(leaf.obligation)):
+        recalled = self.load(lambda: [self._recall(leaf.obligation) for leaf in leaves])
+        unsettled = []
+        for position, (leaf, outcome) in enumerate(zip(leaves, recalled, strict=True)):
+            if outcome is not None:
                 leaf.learn(outcome)
-                if not (self.options.measure and outcome.lower < outcome.upper):
-                    continue
-            query = leaf.obligation.query
+            if outcome is None or (self.options.measure and outcome.lower < outcome.upper):
+                unsettled.append(position)
+
+        def refusal(query: Query) -> str | None:
             shape = id(query.box), id(query.violation), id(query.assumption), id(query.failures)
             if shape not in refusals:
-                refusals[shape] = self._refusal(leaf)
-            if refusal := refusals[shape]:
-                leaf.learn(blank(leaf.obligation, Verdict.UNKNOWN, refusal))
-            else:
-                positions.append(position)
-        return positions
+                refusals[shape] = self._refusal(query)
+            return refusals[shape]
 
-    def _refusal(self, leaf: Leaf) -> str | None:
+        answers = self.load(lambda: [refusal(leaves[i].obligation.query) for i in unsettled])
+        for position, answer in zip(unsettled, answers, strict=True):
+            if answer:
+                leaves[position].learn(blank(leaves[position].obligation, Verdict.UNKNOWN, answer))
+        return [position for position, answer in zip(unsettled, answers, strict=True) if not answer]
+
+    def _recall(self, obligation: Obligation) -> Outcome | None:
+        return self._journal.recall(obligation) if self._journal else None
+
+    def _refusal(self, query: Query) -> str | None:
         try:
-            refusal = self._prover.refusal(leaf.obligation.query)
+            refusal = self._prover.refusal(query)
         except (InputError, MemoryError):
             raise
         except Exception as error:
@@ -155,7 +163,7 @@ class Session:
         if refusal is None:
             return None
         if refusal not in self.faults:
-            able = " or ".join(provers.able_to_try(leaf.obligation.query))
+            able = " or ".join(provers.able_to_try(query))
             advice = f"try --prover {able}" if able else "no installed prover can"
             self.faults[refusal] = f"{self.choice.name} cannot handle this: {refusal}; {advice}"
         return self.faults[refusal]

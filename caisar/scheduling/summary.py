@@ -20,9 +20,10 @@ def summarise(tally: Tally, clean: int | None) -> GoalResult:
     shown = culprits[0] if culprits else None
     # In a count of independent rows, one row's witness says nothing of the others.
     backs_goal = verdict is Verdict.INVALID or shown is counter
-    # A decided goal has no reason of its own, but a prover that broke on some rows is news.
-    telling = Verdict.FAILURE if verdict in DECIDED else verdict
-    reasons = (o.reason for o in outcomes if o.reason and o.verdict is telling)
+    # A decided goal needs no reason, but a prover that broke on the way is news.
+    reasons = (
+        o.fault if verdict in DECIDED or o.verdict is not verdict else o.reason for o in outcomes
+    )
     bracket = tally.bracket()
     return GoalResult(
         goal.theory,
@@ -37,7 +38,7 @@ def summarise(tally: Tally, clean: int | None) -> GoalResult:
         history=tuple(tally.history),
         failing_row=shown.obligation.row if shown and backs_goal else None,
         explanation=_explanation(shown) if backs_goal else (),
-        reason=next(reasons, ""),
+        reason=next(filter(None, reasons), ""),
         trusted=", ".join(sorted({outcome.trusted for outcome in outcomes} - {""})),
         subproblems=sum(outcome.subproblems for outcome in outcomes),
         warnings=goal.warnings,

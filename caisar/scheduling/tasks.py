@@ -13,6 +13,8 @@ from threadpoolctl import ThreadpoolController
 from caisar.backends.protocol import Budget, Prover
 from caisar.nir.arrays import Exact
 from caisar.nir.errors import CaisarError
+from caisar.nir.formula import atoms
+from caisar.nir.graph import Apply, Node, walk
 from caisar.nir.result import Verdict, Witness
 from caisar.provers import Choice
 from caisar.scheduling.limits import Stop
@@ -26,6 +28,24 @@ class Workload:
 
     prover: Choice
     obligations: Sequence[Obligation]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # pickle recurses into nodes that it has not yet seen, so a deep model goes leaves first.
+        violations = {obligation.query.violation for obligation in self.obligations}
+        nodes = list(_leaves_first([atom.node for atom in atoms(*violations)], set()))
+        return _unpickled, (nodes, self.prover, self.obligations)
+
+
+def _leaves_first(roots: Sequence[Node], models: set[int]) -> Iterator[Node]:
+    for node in walk(roots):
+        if isinstance(node.operator, Apply) and id(model := node.operator.model) not in models:
+            models.add(id(model))
+            yield from _leaves_first([model.output], models)
+        yield node
+
+
+def _unpickled(_: object, prover: Choice, obligations: Sequence[Obligation]) -> Workload:
+    return Workload(prover, obligations)
 
 
 @dataclass(frozen=True)

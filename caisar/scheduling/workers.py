@@ -99,10 +99,12 @@ class ProcessWorker(Worker):
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 start_new_session=True,  # Ctrl-C is for the scheduler alone to handle.
             )
+        self._baseline: int | None = None
         self._connection = Connection(ours.detach())
         threading.Thread(target=self._listen, args=(workload, inbox), daemon=True).start()
 
     def start(self, task: Task) -> None:
+        self._baseline = self._baseline or self._resident()
         self._send(task)
 
     def stop(self) -> None:
@@ -114,9 +116,12 @@ class ProcessWorker(Worker):
         self._process.wait()
 
     def exceeds(self, megabytes: int) -> bool:
+        return self._resident() - (self._baseline or 0) > megabytes * MEGABYTE
+
+    def _resident(self) -> int:
         with suppress(psutil.Error):
-            return bool(psutil.Process(self._process.pid).memory_info().rss > megabytes * MEGABYTE)
-        return False
+            return int(psutil.Process(self._process.pid).memory_info().rss)
+        return 0
 
     def _send(self, task: Task | None) -> None:
         with suppress(OSError):  # The listener reports a lost worker.

@@ -1,6 +1,8 @@
 import os
+import pickle
 import signal
 
+import numpy as np
 import psutil
 import pytest
 from app.scripted import (
@@ -13,11 +15,14 @@ from app.scripted import (
     prove,
     rows_goal,
 )
+from support.graphs import random_network
 
-from caisar import InputError, Verdict
+from caisar import InputError, Setup, Verdict
+from caisar.measures.classifier import Classifier
 from caisar.nir.query import Query
 from caisar.results import Bracket
 from caisar.scheduling import crew
+from caisar.scheduling.tasks import Workload
 from caisar.spec_lang.goal import Claim, Goal, Obligation
 
 pytestmark = pytest.mark.usefixtures("scripted")
@@ -130,6 +135,14 @@ def test_the_memory_limit_ends_the_run_soundly():
     result, _ = prove(rows_goal([Do.PROVE, Do.HOARD]), memlimit=80, timelimit=2)
     assert verdicts(result) == ["Valid", "Unknown"]
     assert result.reason == "out of memory"
+
+
+def test_a_deep_model_can_be_sent_to_a_worker():
+    model = random_network(np.random.default_rng(0), sizes=[2] * 400)
+    classifier = Classifier.read(model, ([[0.0, 0.0]], [0]), Setup())
+    [sent] = classifier.counting_goal(classifier.rows, 0.1, 1, universal=False).claim.parts
+    [received] = pickle.loads(pickle.dumps(Workload(None, [sent]))).obligations
+    assert received.query.violation == sent.query.violation
 
 
 def test_trivial_work_starts_no_process(scripted, monkeypatch):
