@@ -26,7 +26,7 @@ class Ledger:
         self.rows = self.problem.query.failures or (self.problem.query.violation,)
         self.counter = Counter(self.findings, work.clock)
         self.bounds: dict[int, float] = {}
-        """Each atom's bound by alpha-CROWN."""
+        """Each atom's bound without branching, in half widths."""
         self.planes: dict[int, list[Plane]] = {}
         self._logic, self._learnt, self._lock = Logic(self.problem), 0, threading.Lock()
 

@@ -18,7 +18,7 @@ from caisar.backends.rabbit.paper.solvers import Program, solve
 from caisar.nir.formula import AtLeast, Formula, subformulas
 
 _ROWS_A_POOL = 48
-_SOLVER_SHARE, _SOLVER_SECONDS = 0.2, 5.0
+_SOLVER_SHARE, _SOLVER_SECONDS = 0.1, 3.0
 
 
 def settle(ledger: Ledger, clock: Clock) -> None:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from caisar.backends.rabbit.ascent import Pace
 from caisar.backends.rabbit.attack import CLOSE
 from caisar.backends.rabbit.case import Case
 from caisar.backends.rabbit.clock import Clock
@@ -13,6 +14,7 @@ from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.paper.joint import Joint
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.problem import Execution
+from caisar.backends.rabbit.tree import AT_ROOT
 
 ATTACK_STEPS = 30
 FIRST_SECONDS = 0.05
@@ -42,24 +44,34 @@ def attack(ledger: Ledger) -> None:
         ledger.findings.offer(attacker.on_most(groups, 2 * ATTACK_STEPS, ledger.share(0.1)).t)
 
 
+def read_off(ledger: Ledger) -> None:
+    """CROWN's own plane for each atom: an ascent that stops where it starts."""
+    _each_atom(ledger, AT_ROOT._replace(steps=1))
+
+
 def optimise(ledger: Ledger) -> None:
     """alpha-CROWN: optimised slopes for the neurons' bounds, then for each atom by itself."""
+    _each_atom(ledger, AT_ROOT, refine=True)
+
+
+def _each_atom(ledger: Ledger, pace: Pace, refine: bool = False) -> None:
     problem, clock, query = ledger.problem, ledger.work.clock, ledger.problem.query
     wanted = set(problem.open_atoms(query.assumption, query.violation, *query.failures))
 
     def bound(run: Execution) -> None:
-        problem.refine(run, clock)
+        if refine:
+            problem.refine(run, clock)
         atoms = [atom for atom in run.atoms if atom in wanted]
         for first in range(0, len(atoms), LANES):
             if not clock.expired():
-                _bound_alone(ledger, atoms[first : first + LANES])
+                _bound_alone(ledger, atoms[first : first + LANES], pace)
 
     ledger.each(bound, problem.runs_of(sorted(wanted)), clock)
 
 
-def _bound_alone(ledger: Ledger, atoms: list[int]) -> None:
+def _bound_alone(ledger: Ledger, atoms: list[int], pace: Pace) -> None:
     system, numbers = ledger.problem.system([Term(atoms)])
-    joint = Joint(system, [[k] for k in range(len(numbers))])
+    joint = Joint(system, [[k] for k in range(len(numbers))], pace)
     ledger.bounds.update(zip(numbers, joint.bounds.tolist(), strict=True))
     ledger.add_planes(joint.planes(np.flatnonzero(joint.bounds <= 0).tolist(), numbers))
     for lane in np.flatnonzero(joint.bounds > 0):

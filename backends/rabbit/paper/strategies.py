@@ -7,7 +7,13 @@ import numpy as np
 from caisar.backends.rabbit.ascent import Pace
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.paper.milp import settle
-from caisar.backends.rabbit.paper.single import FIRST_SECONDS, attack, branch_alone, optimise
+from caisar.backends.rabbit.paper.single import (
+    FIRST_SECONDS,
+    attack,
+    branch_alone,
+    optimise,
+    read_off,
+)
 from caisar.backends.rabbit.paper.subsets import Subsets
 from caisar.backends.rabbit.paper.targets import Targets
 from caisar.backends.rabbit.strategy import Work, bound_all, decide
@@ -97,7 +103,7 @@ STEPS: dict[str, tuple[Callable[[Ledger], None], ...]] = {
     "crown": (),
     "alpha-crown": (optimise,),
     "alpha-beta-crown": (optimise, _alone),
-    "io": (optimise, _milp),
+    "io": (read_off, _milp),
     "racoon": (optimise, _racoon, _milp),
     "strong-bounding": (optimise, lambda ledger: _algorithm_1(ledger, branching=False)),
     "strong-branching": (optimise, lambda ledger: _algorithm_1(ledger, bounding=False)),
