@@ -67,4 +67,6 @@ class Report:
             raise InputError(path, f"the file cannot be written ({error.strerror})") from None
 
     def _names(self, classes: Mask) -> list[str]:
-        return [",".join(compress(self._classes, row)) for row in classes.tolist()]
+        masks = [row.tobytes() for row in classes]
+        names = {mask: ",".join(compress(self._classes, mask)) for mask in set(masks)}
+        return [names[mask] for mask in masks]

@@ -10,12 +10,12 @@ from support.queries import fixed_box, k_uap, loses, predictions, robustness, sa
 from support.svms import KERNELS, random_svm
 
 from caisar.backends.protocol import Budget, Settings
-from caisar.backends.rabbit.svm import screen
+from caisar.backends.rabbit.svm import pruned, screen
 from caisar.models.ovo_model import Action, Step, Svm
 from caisar.nir import graph
-from caisar.nir.confirm import confirm
+from caisar.nir.confirm import confirm, holds
 from caisar.nir.evaluate import values
-from caisar.nir.formula import Atom, all_of
+from caisar.nir.formula import FALSE, Atom, all_of
 from caisar.nir.kernel import LinearKernel
 from caisar.nir.query import Query
 from caisar.nir.result import Verdict
@@ -127,6 +127,18 @@ def test_other_queries_and_spent_budgets_give_nothing():
     stop.set()
     for budget in (Budget(deadline=0.0), Budget(stop=stop), Budget(seconds=0.0)):
         assert set(verdicts(random_queries(rng, model, 0.01), budget)) == {None}
+
+
+@pytest.mark.parametrize("kernel", ["linear", "cube", "wide"])
+def test_a_pruned_count_means_the_same_and_has_lost_its_robust_rows(kernel):
+    rng = np.random.default_rng(6)
+    model, rows = random_svm(rng, kernel).graph(), rng.uniform(-1, 1, (8, 3))
+    query = k_uap(model, rows, predictions(model, rows), 0.08, keep=8)
+    smaller = pruned(query, Budget())
+    assert 0 < smaller.failures.count(FALSE) < len(rows)
+    for x in samples(rng, query.box, 20):
+        before, after = (holds([q.violation, *q.failures], x) for q in (query, smaller))
+        assert before == after
 
 
 def test_an_undefined_input_is_not_proved():

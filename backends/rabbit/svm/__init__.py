@@ -1,5 +1,5 @@
 """RABBit's first stage on SVMs: bounds and attacks that work on all rows at once."""
 
-from caisar.backends.rabbit.svm.stages import screen
+from caisar.backends.rabbit.svm.stages import pruned, screen
 
-__all__ = ["screen"]
+__all__ = ["pruned", "screen"]

@@ -9,7 +9,7 @@ from caisar.nir.arrays import Floats, Mask
 from caisar.nir.formula import Atom, any_of
 from caisar.nir.graph import Node
 from caisar.nir.interval import Interval
-from caisar.nir.query import Box, Query
+from caisar.nir.query import Box
 
 
 class Duels:
@@ -17,7 +17,7 @@ class Duels:
 
     def __init__(self, duels: Node, box: Box) -> None:
         sides = [Atom(duels, i, False, sign) for sign in (1, -1) for i in range(duels.size)]
-        problem = find_problem(Query(box, any_of(sides)), {})
+        problem = find_problem(box, any_of(sides))
         if problem is None or problem.others:
             raise OverflowError("the SVM's numbers are too large or too small to bound")
         self._problem = problem  # Its margins are in the order of the atoms.

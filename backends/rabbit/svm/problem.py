@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +14,7 @@ from caisar.backends.rabbit.svm.margins import ORDINARY, Margins, duel_margins
 from caisar.nir import graph
 from caisar.nir.arrays import Floats, Integers
 from caisar.nir.evaluate import values
-from caisar.nir.formula import TRUE, AtLeast, Atom, Formula, atoms, subformulas
+from caisar.nir.formula import AtLeast, Atom, Formula, atoms, subformulas
 from caisar.nir.graph import Node
 from caisar.nir.kernel import Kernel
 from caisar.nir.query import Box, Query
@@ -63,6 +63,7 @@ class Problem:
     box: Box
     machine: Machine
     margins: Margins
+    margin_of: dict[Atom, int]
     others: tuple[Atom, ...]
     gates: Gates
     cores: tuple[Integers, ...]
@@ -77,24 +78,33 @@ class Problem:
         return self.gates.influence()[: self.sides]
 
 
-def find_problem(query: Query, machines: dict[Node, Machine]) -> Problem | None:
-    """None unless the violation is about duels. `machines` keeps those met so far."""
-    if query.failures or not contains([a.node for a in atoms(query.violation)], _is_kernel):
-        return None
-    violation = lift_signs(replace(query, assumption=TRUE)).violation
+@lru_cache(maxsize=256)
+def find_problem(box: Box, violation: Formula) -> Problem | None:
+    """None unless the violation is about duels. A dataset's rows come in several calls."""
+    violation = lift_signs(Query(box, violation)).violation
     gates = [gate for gate in subformulas([violation]) if isinstance(gate, AtLeast)]
     if any(sum(gate.weights) > _MAX_WEIGHT for gate in gates):
         return None
     duels, sums = _duel_sums(atoms(violation))
-    if duels is None:
-        return None
-    if duels not in machines:
-        (kernel,) = duels.arguments
-        assert isinstance(kernel.operator, Kernel) and isinstance(duels.operator, graph.Linear)
-        if (margins := duel_margins(kernel.operator, duels.operator.matrix)) is None:
-            return None
-        machines[duels] = Machine(kernel.arguments[0], margins)
-    return _problem(query.box, machines[duels], violation, sums)
+    machine = None if duels is None else _machine(duels)
+    return None if machine is None else _problem(box, machine, violation, sums)
+
+
+def has_kernel(*formulas: Formula) -> bool:
+    return contains(list(dict.fromkeys(atom.node for atom in atoms(*formulas))), _is_kernel)
+
+
+@lru_cache(maxsize=8)
+def _machine(duels: Node) -> Machine | None:
+    (kernel,) = duels.arguments
+    margins = _shared_margins(kernel.operator, duels.operator)
+    return None if margins is None else Machine(kernel.arguments[0], margins)
+
+
+@lru_cache(maxsize=8)
+def _shared_margins(kernel: Kernel, duels: graph.Linear) -> Margins | None:
+    """All executions of a model have the same two operators."""
+    return duel_margins(kernel, duels.matrix)
 
 
 def _problem(
@@ -111,8 +121,9 @@ def _problem(
             nonzero = len(sides) + len(others) + len(cores)
             leaves[atom] = sides[side], nonzero
             cores.append(np.array([sides[side], opposite, nonzero]))
-    margins = _margins(machine.duels, {sides[weak[a]]: (a.sign, sums[a]) for a in sums})
-    return Problem(box, machine, margins, others, Gates(violation, leaves), tuple(cores))
+    margin_of = {atom: sides[side] for atom, side in weak.items()}
+    margins = _margins(machine.duels, {margin_of[a]: (a.sign, sums[a]) for a in sums})
+    return Problem(box, machine, margins, margin_of, others, Gates(violation, leaves), tuple(cores))
 
 
 def _duel_sums(leaves: list[Atom]) -> tuple[Node | None, dict[Atom, WeightedSum]]:

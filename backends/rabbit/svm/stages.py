@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -13,12 +13,13 @@ from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.svm.attack import Attack, Attempt
 from caisar.backends.rabbit.svm.batch import Batch, batch_size
 from caisar.backends.rabbit.svm.cores import Search
-from caisar.backends.rabbit.svm.problem import Machine, Problem, find_problem
+from caisar.backends.rabbit.svm.problem import Problem, find_problem, has_kernel
 from caisar.nir import boxes
 from caisar.nir.arrays import Integers, Mask
-from caisar.nir.graph import Node
+from caisar.nir.formula import FALSE, Atom, Formula, at_least, disjuncts, subformulas
 from caisar.nir.query import Query
 from caisar.nir.result import Result, Verdict, Witness
+from caisar.nir.rewrites import lift_signs
 
 _SHARE = 0.5
 """Of a query's time. The rest is left to the general engine."""
@@ -32,7 +33,7 @@ _PIECES = (1, 32, 1024)
 class _Case:
     index: int
     cores: tuple[Integers, ...]
-    possible: Mask = field(init=False)
+    possible: Mask
     seconds: float = 0.0
     verdict: Verdict | None = None
     witness: Witness | None = None
@@ -45,31 +46,76 @@ def screen(
     queries: Sequence[Query], budget: Budget, confirm: Confirm, settings: Settings
 ) -> Iterator[Update]:
     """A final update for each query about an SVM that this decides, and none for the others."""
-    return _Screen(queries, budget, confirm, settings.attack).run()
+    return _Screen(queries, budget, confirm if settings.attack else None, _PIECES).run()
+
+
+def pruned(query: Query, budget: Budget) -> Query:
+    """The same query with its signs lifted, and without what SVM bounds show never to hold.
+
+    Each failure is bounded alone. A general engine then has only the rest to reason about.
+    """
+    query = lift_signs(query)
+    if not has_kernel(query.violation, *query.failures):
+        return query
+    parts = list(dict.fromkeys(query.failures)) or [query.violation]
+    clock = Clock(budget.deadline, budget.stop).within(_SHARE * budget.seconds)
+    alone = [Query(query.box, part, row=query.row) for part in parts]
+    limits = replace(budget, deadline=clock.deadline, seconds=budget.seconds / len(parts))
+    work = _Screen(alone, limits, None, _PIECES[:2] if query.failures else _PIECES[:1])
+    never = {way for update in work.run() for way in disjuncts(parts[update.index])}
+    never.update(work.refuted_atoms())
+    if not never:
+        return query
+    done: dict[Formula, Formula] = {}
+    for f in subformulas([query.violation, *query.failures]):
+        if f in never or isinstance(f, Atom):
+            done[f] = FALSE if f in never else f
+        else:
+            done[f] = at_least(f.threshold, [done[part] for part in f.parts], f.weights)
+    failures = tuple(done[failure] for failure in query.failures)
+    return replace(query, violation=done[query.violation], failures=failures)
 
 
 class _Screen:
+    """Without `confirm`, it looks for no witnesses."""
+
     def __init__(
-        self, queries: Sequence[Query], budget: Budget, confirm: Confirm, attack: bool
+        self,
+        queries: Sequence[Query],
+        budget: Budget,
+        confirm: Confirm | None,
+        pieces: Sequence[int],
     ) -> None:
-        self._queries, self._confirm, self._attack = queries, confirm, attack
+        self._queries, self._confirm, self._pieces = queries, confirm, pieces
+        self._families: list[tuple[Problem, list[_Case]]] = []
         self._clock = Clock(budget.deadline, budget.stop)
         self._seconds = _SHARE * budget.seconds
 
     def run(self) -> Iterator[Update]:
-        machines: dict[Node, Machine] = {}
-        families = []
         for members in _families(self._queries):
             if self._clock.expired():
                 return
-            if problem := find_problem(self._queries[members[0]], machines):
-                families.append((problem, [_Case(index, problem.cores) for index in members]))
-                yield from self._over(*families[-1], self._cheap_bounds)
-        later: list[_Stage] = [self._quick_attack] if self._attack else []
-        later += [self._better_lines, *(partial(self._search, pieces) for pieces in _PIECES)]
+            query = self._queries[members[0]]
+            if query.failures or not has_kernel(query.violation):
+                continue
+            if problem := find_problem(query.box, query.violation):
+                anything = np.ones(problem.gates.leaves, bool)
+                cases = [_Case(index, problem.cores, anything) for index in members]
+                self._families.append((problem, cases))
+                yield from self._over(problem, cases, self._cheap_bounds)
+        later: list[_Stage] = [self._quick_attack] if self._confirm else []
+        later += [self._better_lines, *(partial(self._search, pieces) for pieces in self._pieces)]
         for stage in later:
-            for problem, cases in families:
+            for problem, cases in self._families:
                 yield from self._over(problem, cases, stage)
+
+    def refuted_atoms(self) -> Iterator[Atom]:
+        """Those that `run` has shown to be false throughout the box of a query."""
+        for problem, cases in self._families:
+            for case in cases:
+                never = {core[0] for core in case.cores if len(core) == 1}
+                never.update(np.flatnonzero(~case.possible).tolist())
+                yield from (atom for atom, side in problem.margin_of.items() if side in never)
 
     def _over(self, problem: Problem, cases: list[_Case], stage: _Stage) -> Iterator[Update]:
         cases = [case for case in cases if not case.verdict and case.seconds < self._seconds]
@@ -131,12 +177,12 @@ class _Screen:
                     case.verdict = Verdict.VALID
                 if case.verdict:
                     yield case
-                hopeful = search.is_open and (search.provable or self._attack)
+                hopeful = search.is_open and (search.provable or self._confirm)
                 if case.verdict or own.expired() or not hopeful:
                     del searches[place]
 
     def _try_witness(self, case: _Case, attack: Attack, place: int, attempt: Attempt) -> None:
-        if not (self._attack and attempt.violating) or self._clock.expired():
+        if not (self._confirm and attempt.violating) or self._clock.expired():
             return
         for point in attack.candidates(place, attempt.point):
             if (witness := self._confirm(case.index, point)) and witness.violates:
