@@ -62,8 +62,15 @@ class Builder(Transformer_NonRecursive[Token, Any]):
 
     def type_declaration(self, at: Ends, head: s.Declared, *rest: Any) -> s.TypeDeclaration:
         *parameters, body = rest
-        alias, fields = (None, body) if isinstance(body, tuple) else (body, ())
-        return s.TypeDeclaration(self._span(at), head, tuple(map(str, parameters)), alias, fields)
+        plain = s.TypeDeclaration(self._span(at), head, tuple(map(str, parameters)))
+        if isinstance(body, list):
+            return replace(plain, variants=tuple(body))
+        return (
+            replace(plain, fields=body) if isinstance(body, tuple) else replace(plain, alias=body)
+        )
+
+    def enumeration(self, _: Ends, *variants: s.Declared) -> list[s.Declared]:
+        return list(variants)
 
     def record_type(self, _: Ends, *fields: s.Binder) -> Binders:
         return fields
@@ -193,6 +200,17 @@ class Builder(Transformer_NonRecursive[Token, Any]):
 
     def conditional(self, at: Ends, condition: s.Term, then: s.Term, other: s.Term) -> s.Term:
         return s.If(self._span(at), condition, then, other)
+
+    def matching(self, at: Ends, subject: s.Term, *cases: Any) -> s.Term:
+        return s.Match(self._span(at), subject, cases)
+
+    def case(self, _: Ends, *parts: Any) -> tuple[tuple[s.Name, ...], s.Term]:
+        *patterns, body = parts
+        if not isinstance(patterns[0], s.Binder):
+            return tuple(patterns), body
+        if patterns[0].name != "_":
+            raise error_at(patterns[0].span, "a pattern is a constructor, or `_`")
+        return (), body
 
     def let(self, at: Ends, binder: s.Binder, parameters: Binders, *rest: Any) -> s.Term:
         type_, value, body = rest

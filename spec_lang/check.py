@@ -15,7 +15,8 @@ from caisar.spec_lang.parser import parse
 from caisar.spec_lang.scope import Findings, Namespace, Symbol, initial_namespace
 from caisar.spec_lang.types import BOOL, Constructor, Unknown
 
-_OLD_NAMES = {"NeuralNetwork": "Model", "DatasetClassificationProps": "ClassRobustCSV"}
+_MOVED = {("caisar", "Vector"): ("caisar", "types", "Vector")}
+_OLD_NAMES = {"DatasetClassification": "CSV", "DatasetClassificationProps": "ClassRobustCSV"}
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Program:
                 into.goals.append(CheckedGoal(into.name, part, tuple(into.axioms)))
 
     def _use(self, use: s.Use, into: CheckedTheory, earlier: list[s.Theory]) -> None:
-        *path, name = use.theory.path
+        *path, name = _MOVED.get(use.theory.path, use.theory.path)
         file = self._file(use, path) if path else earlier
         theory = next((t for t in file if t.head.name == name), None)
         if theory is None:
@@ -176,6 +177,10 @@ class Program:
             symbol = Symbol(binder.name, reader, record=constructor)
             self.findings.fields[binder.name] = (symbol, *self.findings.fields.get(binder.name, ()))
             _define(into, symbol)
+        constructor.variants = tuple(variant.name for variant in part.variants)
+        for variant in part.variants:
+            _reserve(into, "Definition", variant)
+            _define(into, Symbol(variant.name, constructor(*(p() for p in parameters))))
         if unbound := [v for v in inference.variables if v not in part.parameters]:
             raise error_at(part.head.span, f"{listing(unbound)} is not a parameter of `{name}`")
         constructor = types.PRIMITIVE_TYPES.get(part.head.primitive or "", constructor)

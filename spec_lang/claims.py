@@ -61,7 +61,7 @@ def _own_box(quantifier: ForReals, context: Context) -> list[Test]:
     if not (isinstance(body, Gate) and body.is_or):
         return []
     premises = _beside(body, replace(context, hypotheses=())).hypotheses
-    return inhabited_box(quantifier.variable, premises)
+    return inhabited_box(quantifier.variable.node, premises)
 
 
 def _entered(quantifier: ForReals, context: Context) -> Context:

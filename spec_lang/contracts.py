@@ -51,6 +51,12 @@ def _duties(term: s.Term, findings: Findings) -> list[s.Term]:
             then, otherwise = within(term.then), within(term.otherwise)
             branch = s.If(term.span, term.condition, _all(term, then), _all(term, otherwise))
             return within(term.condition) + ([branch] if then or otherwise else [])
+        case s.Match():
+            each = tuple((patterns, _all(term, within(body))) for patterns, body in term.cases)
+            needed = within(*(body for _, body in term.cases))
+            return within(term.subject) + (
+                [s.Match(term.span, term.subject, each)] if needed else []
+            )
         case s.Logic():
             return _logic_duties(term, [within(operand) for operand in term.operands])
         case s.Lambda() | s.Quantifier() if within(term.body):

@@ -46,6 +46,7 @@ class Evaluator:
             s.Call: self._call,
             s.Logic: self._logic,
             s.If: self._if,
+            s.Match: self._match,
             s.Let: self._let,
             s.Quantifier: self._quantifier,
             s.Record: self._record,
@@ -141,8 +142,10 @@ class Evaluator:
         if symbol.primitive:
             arity = len(definition.binders) if definition else 2
             return Primitive(partial(PRIMITIVES[symbol.primitive], self), arity)
-        if definition is None:
+        if symbol.record is not None:
             return Primitive(lambda record: _field(record, symbol.name), 1)
+        if definition is None:
+            return symbol.name
         if definition.body is not None and definition.binders:
             return _closure(definition.binders, definition.body, {})
         if definition.body is not None:
@@ -191,6 +194,15 @@ class Evaluator:
             return self.evaluate(term.then if condition else term.otherwise, local)
         then = self.evaluate(term.then, local)
         return choices.choose(condition, then, self.evaluate(term.otherwise, local))
+
+    def _match(self, term: s.Match, local: Environment) -> Value:
+        def taken(variant: str) -> Value:
+            fits = (
+                b for names, b in term.cases if not names or variant in (n.path[-1] for n in names)
+            )
+            return self.evaluate(next(fits), local)
+
+        return choices.distribute(taken, [self.evaluate(term.subject, local)])
 
     def _let(self, term: s.Let, local: Environment) -> Value:
         return self.evaluate(term.body, local | {term.binder.name: self._lazily(term.value, local)})

@@ -44,7 +44,7 @@ def find_file(path: Sequence[str], folders: Sequence[Path]) -> Path | None:
 
 def is_file(path: Path) -> bool:
     try:
-        return path.is_file()
+        return path.exists() and not path.is_dir()
     except OSError:  # A name too long, or a folder that may not be entered.
         return False
 

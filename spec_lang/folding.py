@@ -34,7 +34,7 @@ def truths(fixed: Sequence[Atom], context: Context) -> Integers:
         for offset in np.flatnonzero((batch == 0).any(axis=1)):
             close = np.flatnonzero(batch[offset] == 0)
             row = None if rows is None else rows[offset]
-            exact = holds([fixed[place] for place in close], np.zeros(1), row)
+            exact = holds([fixed[place] for place in close.tolist()], np.zeros(1), row)
             batch[offset, close] = [{True: 1, False: -1, None: 0}[truth] for truth in exact]
     return states
 

@@ -63,6 +63,8 @@ class Inference:
                 self.check(term.condition, BOOL, local)
                 self.check(term.then, expected, local)
                 self.check(term.otherwise, expected, local)
+            case s.Match():
+                self._match(term, expected, local)
             case s.Let():
                 inner = self.bind((term.binder,), local)
                 self.check(term.value, inner[term.binder.name], local)
@@ -204,6 +206,20 @@ class Inference:
                 if isinstance(remaining, Applied) and remaining.constructor is types.ARROW:
                     self._expect(argument, type_, remaining.arguments[0])
                     remaining = remaining.arguments[1]
+
+    def _match(self, term: s.Match, expected: Type, local: Locals) -> None:
+        subject = self._typed(term.subject, local)
+        for patterns, body in term.cases:
+            for pattern in patterns:
+                self.check(pattern, subject, local)
+            self.check(body, expected, local)
+        if all(patterns for patterns, _ in term.cases):
+            subject = types.resolve(subject)
+            if not isinstance(subject, Applied):
+                raise error_at(term.subject.span, "cannot tell the type of this", "state it")
+            named = {pattern.path[-1] for patterns, _ in term.cases for pattern in patterns}
+            if missing := [one for one in subject.constructor.variants if one not in named]:
+                raise error_at(term.span, f"this `match` has no case for {listing(missing)}")
 
     def _cast(self, term: s.Cast, local: Locals) -> Type:
         target, operand = self.type_of(term.type), term.operand

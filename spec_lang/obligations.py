@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
-from itertools import islice, product
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -14,14 +13,14 @@ from caisar.nir import formula, graph
 from caisar.nir.formula import FALSE, TRUE, Formula
 from caisar.nir.graph import Node
 from caisar.nir.query import Box, Query
-from caisar.spec_lang import limits, props, vacuity
+from caisar.spec_lang import limits, props, unions, vacuity
 from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.context import Context
 from caisar.spec_lang.explanations import Wording
 from caisar.spec_lang.folding import folded
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.lowering import Lowering
-from caisar.spec_lang.props import Gate, Prop, Quantified, Relation, Rows, Test, Variable
+from caisar.spec_lang.props import Prop, Quantified, Relation, Rows, Test, Variable
 from caisar.spec_lang.region import Region, is_linear, region_of
 from caisar.spec_lang.source import Block, TheorySource
 
@@ -48,7 +47,7 @@ def obligations(context: Context) -> list[Part]:
     pinned = list(_pins(variables, [*context.hypotheses, *context.escapes]))
     cases = []
     # The worst case of a count is over the whole union, so its region is not split.
-    for hypotheses in [context.hypotheses] if count else _cases(context.hypotheses):
+    for hypotheses in unions.cases(context.hypotheses, 1 if count else limits.CASES):
         region = region_of(variables, [*_bounds(hypotheses), *pinned])
         others = [prop for prop in hypotheses if not _is_bound(prop)]
         cases.append(_Case(context, region, others, count))
@@ -175,30 +174,6 @@ def _is_bound(prop: Prop) -> bool:
     if not isinstance(prop, Test) or prop.relation in (Relation.NONZERO, Relation.FRACTIONAL):
         return False
     return prop.is_conjunctive and prop.term.varies and is_linear(prop)
-
-
-def _cases(hypotheses: Sequence[Prop], room: int = limits.CASES) -> list[list[Prop]]:
-    """Alternatives among the hypotheses on inputs, multiplied out while they stay few."""
-    factors = []
-    for hypothesis in hypotheses:
-        options = [[hypothesis]]
-        if 1 < len(alternatives := _alternatives(hypothesis)) <= room:
-            share = room // len(alternatives)
-            options = [case for a in alternatives for case in _cases(props.conjuncts(a), share)]
-            room //= len(options)
-        factors.append(options)
-    return [[prop for option in choice for prop in option] for choice in product(*factors)]
-
-
-def _alternatives(prop: Prop) -> Sequence[Prop]:
-    if isinstance(prop, bool) or prop.structured:
-        return ()
-    tests = list(props.tests_in(prop))
-    if not (all(map(is_linear, tests)) and any(test.term.varies for test in tests)):
-        return ()
-    if isinstance(prop, Test) and not prop.every and prop.term.size <= limits.CASES:
-        return [replace(prop, term=prop.term.take([i])) for i in range(prop.term.size)]
-    return prop.parts if isinstance(prop, Gate) and prop.is_or else ()
 
 
 def _pins(variables: Sequence[Variable], written: Sequence[Prop]) -> Iterator[Test]:

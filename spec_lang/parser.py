@@ -18,7 +18,7 @@ from caisar.spec_lang.syntax import Theory
 
 _OUTSIDE_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*"|\[@[^\]\n]*\]|\(\*\)|\(\*')
 _INSIDE_COMMENTS = re.compile(r"\(\*\)|\(\*|\*\)")
-_UNSUPPORTED = frozenset({"match", "clone", "inductive", "scope", "while", "for", "assert", "meta"})
+_UNSUPPORTED = re.compile(r"\b(?:clone|inductive|scope|while|for|assert|meta|exception)\b")
 _KINDS = {
     "LOWER": "a name",
     "UPPER": "a name that starts with a capital",
@@ -27,8 +27,9 @@ _KINDS = {
 
 
 def parse(text: Text) -> list[Theory]:
+    source = _without_comments(text)
     try:
-        tree = _parser().parse(_without_comments(text))
+        tree = _parser().parse(source)
         _check_nesting(text, tree)
         theories: list[Theory] = Builder(text).transform(tree)
     except UnexpectedCharacters as error:
@@ -37,7 +38,7 @@ def parse(text: Text) -> list[Theory]:
         problem = "this string never ends" if stray == '"' else f"unexpected character {stray!r}"
         raise error_at(Span(text, at, at + 1), problem) from None
     except UnexpectedToken as error:
-        raise _unexpected(text, error) from None
+        raise _unexpected(text, source, error) from None
     except VisitError as error:
         raise error.orig_exc from None
     return theories
@@ -91,15 +92,17 @@ def _check_nesting(text: Text, root: Tree[Token]) -> None:
         pending += [(child, depth + 1) for child in tree.children if isinstance(child, Tree)]
 
 
-def _unexpected(text: Text, error: UnexpectedToken) -> InputError:
+def _unexpected(text: Text, source: str, error: UnexpectedToken) -> InputError:
     token = error.token
     start, end = token.start_pos or 0, token.end_pos or 0
     at_end = token.type == "$END"
     span = Span(text, end if at_end else start, end)
     # A misspelt keyword reads as a name, so the parser stops a little later on the same line.
-    words = re.findall(r"[a-z]\w*", text.content[start - span.column + 1 : end])
-    if foreign := _UNSUPPORTED.intersection(words):
-        return error_at(span, f"`{min(foreign)}` is a part of WhyML that caisar does not read")
+    words = re.findall(r"[a-z]\w*", source[start - span.column + 1 : end])
+    recent = source.rfind("\n", 0, len(source[:start].rstrip())) + 1
+    if foreign := _UNSUPPORTED.search(source, recent, end):
+        problem = f"`{foreign[0]}` is a part of WhyML that caisar does not read"
+        return error_at(Span(text, *foreign.span()), problem)
     accepted = set(error.accepts or error.expected)
     found = "the file ends" if at_end else f"found `{span.quote}`"
     fix = keyword_like(words[0]) if words else ""

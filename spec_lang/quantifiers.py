@@ -62,15 +62,15 @@ class Quantification:
         assert isinstance(type_, types.Applied)
         if type_ == types.INT:
             return self._integers(name, body)
-        if type_ == types.BOOL:
-            return self._joined([body(False), body(True)])
+        if few := (False, True) if type_ == types.BOOL else type_.constructor.variants:
+            return self._joined([body(value) for value in few])
         if type_ in (types.FLOAT, types.REAL):
             return self._reals(name, None, body)
         if type_ == types.VECTOR(types.FLOAT):
             return self._vectors(name, body)
         if type_.constructor.fields:
             return self._records(name, type_, {}, body)
-        fix = "quantify over `int`, `bool`, `t`, `vector t`, or a record of those"
+        fix = "quantify over `int`, `bool`, `t`, `vector t`, an enumeration, or a record of those"
         raise Stuck(f"cannot quantify over `{name}: {types.show(type_)}`", fix, self.span)
 
     def _joined(self, parts: list[Prop]) -> Prop:

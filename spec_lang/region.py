@@ -76,19 +76,24 @@ def _gaps(lower: Ends, upper: Ends, strict: bool) -> list[Gap]:
     return [Gap(columns, low, high, strict) for low, high in pairs]
 
 
-def inhabited_box(variable: Variable, hypotheses: Sequence[Prop]) -> list[Test]:
-    """Among the hypotheses, constant bounds on the variable's elements that some point meets."""
+def constant_bounds(variable: Node, hypotheses: Sequence[Prop]) -> Affine:
+    """A term that the hypotheses make nonnegative: their constant bounds on single elements."""
     ordered = (Relation.POSITIVE, Relation.NONNEGATIVE, Relation.ZERO)
-    terms = []
+    terms = [Affine.full(0, 0)]
     for test in hypotheses:
         if isinstance(test, Test) and test.is_conjunctive and test.relation in ordered:
             term = test.term.take(np.flatnonzero(test.term.counts == 1))
-            if set(term.terms) == {variable.node}:
+            if set(term.terms) == {variable}:
                 terms += [term, -term] if test.relation is Relation.ZERO else [term]
-    gaps = _gaps(*infer_ends(Affine.join(terms), variable.node), False) if terms else []
-    if any(((gap.upper - gap.lower).offset.signs < 0).any() for gap in gaps):
-        return []
-    return [Test(term, Relation.NONNEGATIVE) for term in terms]
+    return Affine.join(terms)
+
+
+def inhabited_box(variable: Node, hypotheses: Sequence[Prop]) -> list[Test]:
+    """Those bounds as a hypothesis, provided that some point meets them."""
+    term = constant_bounds(variable, hypotheses)
+    gaps = _gaps(*infer_ends(term, variable), strict=False)
+    crossed = any(((gap.upper - gap.lower).offset.signs < 0).any() for gap in gaps)
+    return [Test(term, Relation.NONNEGATIVE)] if term.size and not crossed else []
 
 
 def region_of(variables: Sequence[Variable], tests: Sequence[Test]) -> Region:

@@ -13,6 +13,8 @@ from caisar.spec_lang.types import Constructor, Type
 
 @dataclass(eq=False)
 class Symbol:
+    """With none of the last three, it is a constructor of an enumeration."""
+
     name: str
     type: Type
     definition: s.Definition | None = None

@@ -82,6 +82,14 @@ class If(Term):
 
 
 @dataclass(frozen=True, eq=False)
+class Match(Term):
+    """On an enumeration. A case without constructors takes all that remain."""
+
+    subject: Term
+    cases: tuple[tuple[tuple[Name, ...], Term], ...]
+
+
+@dataclass(frozen=True, eq=False)
 class Let(Term):
     binder: Binder
     value: Term
@@ -149,6 +157,7 @@ class TypeDeclaration(Syntax):
     parameters: tuple[str, ...]
     alias: TypeTerm | None = None
     fields: tuple[Binder, ...] = ()
+    variants: tuple[Declared, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

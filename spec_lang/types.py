@@ -17,6 +17,7 @@ class Constructor:
     parameters: tuple[Constructor, ...] = ()
     alias: Type | None = None
     fields: dict[str, Type] = field(default_factory=dict)
+    variants: tuple[str, ...] = ()
 
     def __call__(self, *arguments: Type) -> Type:
         if self.alias is None:

@@ -7,7 +7,8 @@
 | `bool` | `bool` | `props.Symbolic` |
 | `vector t` | `Affine` | `Affine`, `Unsized` |
 
-Other vectors are tuples, and records are dictionaries. A `Choice` may have any type but `bool`.
+Other vectors are tuples, records are dictionaries, and constructors are their names. A `Choice` may
+have any type but `bool`.
 """
 
 from __future__ import annotations

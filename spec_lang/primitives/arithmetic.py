@@ -81,5 +81,5 @@ TABLE: dict[str, Operation] = {
     "equal": pure(_equal),
     "differ": pure(lambda a, b: props.negate(_equal(a, b))),
     "is_int": pure(lambda a: reals.test(a, Relation.WHOLE)),
-    "convert": pure(_convert),
+    "convert": pure(lambda *mode_and_value: _convert(mode_and_value[-1])),
 }

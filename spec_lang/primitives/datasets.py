@@ -52,9 +52,16 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
             table.require_columns(model)
         if len(machine.executed) == before:
             idle.append(text)
-    if not machine.probes:
-        for text in idle:
-            _review_idle_label(machine, table, text, templates[text], counts)
+    # A predicate that runs no model at all, yet tells rows apart, is about the data alone.
+    about_data = len(idle) == len(templates) and set(templates.values()) != {True}
+    for text in () if machine.probes else idle:
+        _require_known_label(machine, table, text, counts)
+        if templates[text] is True and not about_data:
+            rows = counted(len(table.rows_by_label[text]), "row")
+            machine.warnings.append(
+                f"{table.place_of(text)}: the property holds vacuously for the label {text}"
+                f" ({rows}): no model is run; is the label within the label bounds?"
+            )
     return RowPredicate(
         table,
         placeholder,
@@ -63,9 +70,7 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
     )
 
 
-def _review_idle_label(
-    machine: Evaluator, table: Table, text: str, outcome: Prop, counts: bool
-) -> None:
+def _require_known_label(machine: Evaluator, table: Table, text: str, counts: bool) -> None:
     """Rows that are settled without running a model often have a label that it lacks."""
     models = list(dict.fromkeys(machine.executed)) or machine.resources.models
     faults = []
@@ -80,12 +85,6 @@ def _review_idle_label(
                 return
     if faults and len(faults) == len(models):
         raise faults[0]
-    if outcome is True:
-        rows = counted(len(table.rows_by_label[text]), "row")
-        machine.warnings.append(
-            f"{table.place_of(text)}: the property holds vacuously for the label {text} ({rows}):"
-            " no model is run; is the label within the label bounds?"
-        )
 
 
 def _forall(machine: Evaluator, table: Table, function: Value) -> Prop:

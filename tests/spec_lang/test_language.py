@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support.theories import compiled, counterexamples, holds_on_grid, leaves, theory
+from support.theories import compiled, counterexamples, holds_on_grid, leaves, linear_model, theory
 
 from caisar.nir.errors import InputError
 from caisar.spec_lang.check import check_theory
@@ -21,6 +21,8 @@ DEFINITIONS = """
   function (++) (a b: int) : int = 10 * a + b
   let rec function factorial (n: int) : int variant { n } =
     if n = 0 then 1 else n * factorial (n - 1)
+  type turn = Left | Straight | Right
+  function side (a: turn) : int = match a with | Left | Right -> 1 | _ -> 0 end
   predicate unit (x: t) = (0.0:t) .<= x .<= (1.0:t)
 """
 
@@ -72,6 +74,9 @@ TRUE = [
     "not exists i j. 0 <= i < j < 5 /\\ i + j = 8",
     "forall i. 5 <= i < 5 -> false",
     "forall i. 0 <= i < 4 -> i * 4611686018427387904 * 4 >= 0",
+    "forall a. side a = 0 <-> a = Straight",
+    "forall x. unit x -> side (if x .> (0.0:t) then Left else Straight) = 1 \\/ x = (0.0:t)",
+    "mul RNE (of_int RNE 2) (sub RTZ (3.0:t) (1.0:t)) = (4.0:t)",
     "forall b: bool. b \\/ not b",
     "forall p: pair int. 0 <= p.first <= 1 -> 0 <= p.second <= 1 -> p.first + p.second <= 2",
     'not ((of_string "1")[5] .> (0.0:t) /\\ false)',
@@ -163,6 +168,15 @@ def test_names_are_scoped_as_in_why3(body):
 def test_names_that_are_not_passed_on_are_unknown(body):
     with pytest.raises(InputError, match="unknown name `a`"):
         check_theory(f"{SCOPES} theory M {body} end")
+
+
+def test_the_names_of_older_releases_still_work():
+    source = """use ieee_float.Float64 use interpretation.Vector use caisar.Vector
+      use interpretation.NeuralNetwork
+      constant net: nn = read_neural_network "net" ONNX
+      goal G: (net @@ of_string "2")[0] = (6.0:t)"""
+    [goal] = compile_theory(source, {}, resources={"net": linear_model([[3]])})
+    assert holds_on_grid(goal.claim)
 
 
 def test_goals_are_selected_as_in_caisar():

@@ -128,6 +128,21 @@ def test_a_union_of_boxes_is_several_obligations():
     ]
 
 
+def test_alternatives_too_many_to_split_still_bound_the_box():
+    statement = """forall x. has_length x 9 ->
+      (forall i. valid_index x i -> x[i] = (0.0:t) \\/ x[i] = (2.0:t)) -> sum x .< (17.0:t)"""
+    parts = leaves(goal_of(statement).claim)
+    assert len(parts) == 64 and parts[0].query.box.integral == (6, 7, 8)
+    assert counterexamples(parts[-1]) == {(2.0,) * 9}
+
+
+def test_a_count_over_a_union_stays_one_query():
+    statement = """forall v. (0.0:t) .<= v .<= (1.0:t) \\/ (3.0:t) .<= v .<= (4.0:t) ->
+      count rows (fun _ x -> x[0] .> v) >= 1"""
+    [leaf] = leaves(goal_of(statement, rows=dataset([[1]], [0])).claim)
+    assert counterexamples(leaf) == {(1.0,), (3.0,), (4.0,)}
+
+
 def test_an_element_that_is_ignored_needs_no_bounds():
     statement = """forall x. has_length x 6 -> (forall i. 0 < i < 6 -> Feature.valid pixels x[i]) ->
       (nn @@ update x 0 eps)[0] .> eps"""

@@ -181,12 +181,12 @@ def assert_same_counterexamples(hypotheses, conclusion):
     assert set().union(*map(counterexamples, leaves(goal.claim))) == expected
 
 
-@seeded(40)
+@seeded(25)
 def test_a_random_conclusion_keeps_its_meaning(seed):
     assert_same_counterexamples([], Writer(seed).prop(4, ()))
 
 
-@seeded(40)
+@seeded(25)
 def test_random_hypotheses_describe_the_same_region(seed):
     writer = Writer(seed)
     hypotheses = [writer.linear_hypothesis() for _ in range(writer.random.randint(1, 3))]

@@ -10,7 +10,9 @@ import pytest
 from caisar.spec_lang.check import check_theory
 
 ROOT = Path(__file__).parents[2]
-FILES = sorted([*ROOT.glob("stdlib/caisar/*.mlw"), *ROOT.glob("examples/**/*.why")])
+FILES = sorted(
+    [*ROOT.glob("stdlib/*.mlw"), *ROOT.glob("stdlib/caisar/*.mlw"), *ROOT.glob("examples/**/*.why")]
+)
 
 pytestmark = pytest.mark.skipif(not shutil.which("why3"), reason="why3 is not installed")
 
