@@ -117,7 +117,7 @@ def tolerance(graph: nir.Graph, box: Interval, resolution: float = 0.0) -> Float
     def shaken(node: nir.Node) -> nir.Node:
         relative, absolute = rng.uniform(-1, 1, (2, node.size))
         shift = absolute * resolution / 2 if node.varies else 0.0
-        return node * (1 + _FLOAT32_STEP * relative) + shift
+        return nir.elementwise(nir.Add(), node * (1 + _FLOAT32_STEP * relative), shift)
 
     share = rng.uniform(-0.5, 1.5, (_SAMPLES, graph.input_size)).clip(0, 1)
     points = box.lower * (1 - share) + box.upper * share

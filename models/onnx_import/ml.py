@@ -91,7 +91,8 @@ def _kernel_values(call: Call, count: int) -> Tensor:
     vectors = finite(np.reshape(call["support_vectors"], (count, x.shape[1])))
     gamma, offset, degree = finite(call.get("kernel_params") or [0.0] * 3).tolist()
     if name == "SIGMOID":
-        return (Tensor.of(matmul(x, vectors.T)) * gamma + offset).map(Curve.TANH)
+        products: Tensor = Tensor.of(matmul(x, vectors.T)) * gamma + offset
+        return products.map(Curve.TANH)
     if name == "POLY":
         require(degree.is_integer() and degree <= MAX_EXPONENT, "its degree is out of range")
         kernel: Kernel = PolynomialKernel(vectors, gamma, int(degree), offset)
@@ -130,7 +131,8 @@ def _svm_regressor(call: Call) -> Tensor:
     if not call["n_supports"]:
         return _linear_scores(call, "rho")
     weights = np.reshape(call["coefficients"], (-1, 1))
-    return Tensor.of(matmul(_kernel_values(call, call["n_supports"]), weights)) + call["rho"][0]
+    kernels = _kernel_values(call, call["n_supports"])
+    return Tensor.of(matmul(kernels, weights)) + float(call["rho"][0])
 
 
 def _scaler(call: Call) -> Tensor:

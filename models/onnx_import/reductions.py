@@ -136,7 +136,7 @@ def _batch_normalization(call: Call) -> Tensor:
     require(not training, "it is in training mode; export the model in eval mode")
     x = call.tensor()
     scale, offset, centre, variance = (_along_channels(call.tensor(i), x) for i in range(1, 5))
-    spread = variance + call["epsilon"]
+    spread: Tensor = variance + call["epsilon"]
     if isinstance(stored := call.value(4), np.ndarray):
         require((stored > -call["epsilon"]).all(), "a variance plus epsilon is not positive")
     return (x - centre) * (scale / spread.map(Curve.SQRT)) + offset

@@ -13,6 +13,7 @@ from caisar.models.onnx_import.tensor import Array, Tensor, known, require, with
 from caisar.nir.graph import constant
 
 _HALF = Fraction(1, 2)
+_NEAR = 1e-4
 _MAX_LENGTH = 2**16
 _ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
     "round_prefer_floor": lambda position: math.ceil(position - _HALF),
@@ -43,19 +44,22 @@ def _along(call: Call, x: Tensor, axis: int, scale: Fraction) -> Tensor:
     length = math.floor(size * scale)
     require(0 < length <= _MAX_LENGTH, f"an axis would not have 1 to {_MAX_LENGTH:,} elements")
     # Runtimes multiply in float32, where 10 * 0.7 is 7 though the stored 0.7 is a little less.
-    require(length + 1 - size * scale > 1e-4, "its size hangs on rounding; give it `sizes`")
+    require(length + 1 - size * scale > _NEAR, "its size hangs on rounding; give it `sizes`")
     within_limit([x.size // size, length])
     mode = call.get("coordinate_transformation_mode", "asymmetric")
-    positions = [min(max(p, Fraction(0)), size - 1) for p in _sources(mode, size, length, scale)]
+    first, last = Fraction(0), Fraction(size - 1)
+    positions = [min(max(p, first), last) for p in _sources(mode, size, length, scale)]
 
     def at(places: list[int]) -> Tensor:
         return Tensor(x.node, x.places.take(places, axis))
 
     if call["mode"] == "nearest":
         require(call.opset > 10 or scale > 1, "opset 10 does not say how to shrink")
-        return at([_ROUNDINGS[call.get("nearest_mode", "floor")](Fraction(p)) for p in positions])
+        close = any(0 < abs(2 * p - round(2 * p)) < _NEAR for p in positions)
+        require(not close, "which element is nearest hangs on rounding; give it `sizes`")
+        return at([_ROUNDINGS[call.get("nearest_mode", "floor")](p) for p in positions])
     shape = (length,) + (1,) * (x.ndim - 1 - axis)
-    share: Array = np.array([Fraction(p) % 1 for p in positions])
+    share: Array = np.array([p % 1 for p in positions])
     near, far = (Tensor.shaped(constant(part), shape) for part in (1 - share, share))
     return at(list(map(math.floor, positions))) * near + at(list(map(math.ceil, positions))) * far
 

@@ -122,7 +122,7 @@ def _gather(call: Call, x: Array) -> Array:
 
 def _gather_elements(call: Call, x: Array) -> Any:
     indices = known(call.value(1))
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[call["axis"]] = indices
     return x[tuple(index)]
 

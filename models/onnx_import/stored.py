@@ -41,7 +41,7 @@ def attribute(proto: onnx.AttributeProto, folder: Path | None) -> Any:
 
 def _external(tensor: onnx.TensorProto, folder: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
-    location = entries.get("location", "")
+    location: str = entries.get("location", "")
     subject = f"the external data of `{tensor.name}`, {location!r},"
     if folder is None:
         raise Unsupported(f"{subject} has no folder to be found in")

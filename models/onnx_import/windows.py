@@ -100,7 +100,7 @@ def _convolve(call: Call, filters: Value, taps: Sequence[Array]) -> Tensor:
     (batch, channels, *sizes), (count, depth, *_) = x.shape, filters.shape
     require(channels == depth * groups and count % groups == 0, "its channels do not fit")
     joint, area = _joint(taps, sizes), math.prod(sizes)
-    within_limit([batch, count, depth, np.count_nonzero(joint >= 0)])
+    within_limit([batch, count, depth, int(np.count_nonzero(joint >= 0))])
     # The rows of all filters have one pattern, which each group and sample shifts along the input.
     position, channel, offset = np.nonzero(np.repeat(joint[:, None, :] >= 0, depth, axis=1))
     pattern = (channel * area + joint[position, offset]).astype(np.int32)

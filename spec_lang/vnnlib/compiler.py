@@ -147,7 +147,7 @@ class _Written:
     def _outputs(self, point: Exact) -> Floats:
         """In floats, unless cancellation would make those far from the real values."""
         nodes = [self.model.output]
-        rounded = values(nodes, point.astype(np.float64)[None])[0][0]
+        rounded: Floats = values(nodes, point.astype(np.float64)[None])[0][0]
         (bounds,) = enclose(nodes, interval.point(point))
         if np.allclose(bounds.lower, bounds.upper):
             return rounded
