@@ -2,15 +2,18 @@ import os
 import signal
 
 import pytest
+from app.files import write_inputs
 from app.scripted import Do, counting_goal, prove, rows_goal
 
-from caisar import Verdict
+from caisar import Options, Verdict, verify
 from caisar.results import Bracket
 
 distributed = pytest.importorskip("distributed", reason="the `cluster` extra is not installed")
 
 
-def test_a_killed_worker_loses_nothing(scripted, monkeypatch):
+def test_a_killed_worker_loses_nothing(scripted, monkeypatch, tmp_path):
+    write_inputs(tmp_path)
+    theory = tmp_path / "robust.why", {"eps": 0.3}
     monkeypatch.setenv("SCRIPTED_PAUSE", "0.01")
     goal = rows_goal([Do.PROVE, Do.REFUTE, Do.GIVE_UP, Do.NEED_TIME] * 30, needed=60)
     killed = []
@@ -26,6 +29,8 @@ def test_a_killed_worker_loses_nothing(scripted, monkeypatch):
         address = cluster.scheduler_address
         result, _ = prove(goal, kill_one, cluster=address, measure=True)
         counted, _ = prove(counting_goal(), cluster=address, timelimit=0.2)
+        remote = verify(*theory, Options(prover="interval", cluster=address))
+    assert repr(remote) == repr(verify(*theory, Options(prover="interval")))
     assert killed and os.getpid() not in {pid for pid, _, _ in scripted()}
     assert (result.verdict, result.count) == (Verdict.VALID, Bracket(60, 90, 120))
     assert [row.verdict.value for row in result.rows] == [

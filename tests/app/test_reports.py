@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from caisar import GoalResult, Progress, Report, Verdict
-from caisar.cli.console import Lines
+from caisar.cli.console import Bar, Lines
 from caisar.reports.text import number
 from caisar.results import Bracket, Example, RowResult
 
@@ -75,6 +75,22 @@ def test_a_log_gets_a_plain_line_now_and_then(capsys):
         "[10 s] 10/50 done, G: [10, 48] of 50, at most 20 s left",
         "[20 s] 20/50 done, G: [20, 48] of 50, at most 10 s left",
     ]
+
+
+def test_a_terminal_gets_a_live_line_that_is_wiped_at_the_end(capsys, monkeypatch):
+    for name, value in {
+        "TTY_COMPATIBLE": "1",
+        "FORCE_COLOR": "1",
+        "TERM": "xterm",
+        "COLUMNS": "99",
+    }.items():
+        monkeypatch.setenv(name, value)
+    bar = Bar()
+    bar(Progress(1, 9, 50, 20, "[red]G", Bracket(18, 48, 50)))
+    bar.close()
+    shown = capsys.readouterr().err
+    assert "20/50 done, [red]G: [18, 48] of 50, at most 9 s left" in shown
+    assert shown.endswith("\x1b[2K")
 
 
 @pytest.mark.skipif(shutil.which("chromium") is None, reason="chromium is not installed")
