@@ -4,6 +4,7 @@ No shape depends on the data and nothing is read back, so a batch can be replaye
 Lanes beyond the top of the stack are computed and ignored.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -55,7 +56,7 @@ class Batches:
         tree.size -= count
         tree.push(stack)
         for total, part in zip(tree.tally, tally, strict=True):
-            total += part.astype(total.dtype)
+            np.add(total, part.astype(total.dtype), out=total)
 
     def step(self) -> None:
         """Bound the top subproblems, and replace them by the children of the open ones."""

@@ -29,7 +29,8 @@ class Searcher:
         self._batches: Batches | None = None
         self._replay: Callable[[], None] | None = None
         self._graph: torch.cuda.CUDAGraph | None = None
-        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        on_gpu = device.type == "cuda"
+        self._stream = torch.cuda.Stream(device) if on_gpu else None  # type: ignore[no-untyped-call]
         self._most_entries = _MOST_ENTRIES
 
     def search(self, tree: Tree, clock: Clock, pace: Pace) -> bool:

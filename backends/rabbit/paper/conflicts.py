@@ -16,7 +16,7 @@ _PACE = Pace(steps=40, alpha=0.0, beta=0.0, weight=0.5, decay=0.92)
 
 
 def conflicts(planes: Sequence[Plane], clock: Clock) -> list[Term]:
-    """Checked cores among the planes' atoms. None if the planes leave a common point."""
+    """Checked cores among the planes' atoms. There are none if the planes leave a common point."""
     cores = _among(planes, [Term(plane.atom for plane in planes)]) or _by_lp(planes, clock)
     while cores and not clock.expired():
         best = cores[0]
@@ -48,5 +48,5 @@ def _by_lp(planes: Sequence[Plane], clock: Clock) -> list[dict[int, float]]:
     """A tree with nothing to split goes to the LP, whose duals the checker then takes."""
     tree = Tree(as_system(planes), [range(len(planes))])
     tree.bound_roots(clock, _PACE)
-    used = np.flatnonzero(tree.tally.used[0])
+    used = np.flatnonzero(tree.tally.used[0]).tolist()
     return [{planes[k].atom: 0.0 for k in used}] if tree.refuted[0] else []

@@ -75,7 +75,7 @@ def _most_together(ledger: Ledger, formulas: Sequence[Formula], clock: Clock) ->
         return 0
     if work.settings.attack:
         ledger.findings.offer(x[: program.reals])
-    return round(program.gain @ x)
+    return round(float(program.gain @ x))
 
 
 def encode(ledger: Ledger, formulas: Sequence[Formula]) -> Program:

@@ -44,12 +44,12 @@ def read_planes(
     slopes = np.where(np.abs(slopes) < LARGEST, slopes, 0.0)
     residual, eye = tilted(system, outputs, slopes, np.zeros(count)), np.eye(count)
     unsplit = np.full(multipliers.shape, np.inf)
-    lanes = (
+    chosen, lower, upper = (
         np.array(np.vstack([part, eye]), np.float32, order="C")
         for part in (multipliers, -unsplit, unsplit)
     )
     biases = np.zeros(count)
-    certify(residual, new_sums(residual), *lanes, np.arange(count), biases)
+    certify(residual, new_sums(residual), chosen, lower, upper, np.arange(count), biases)
     return slopes, biases
 
 

@@ -1,6 +1,7 @@
 """The columns of the paper's first table, each a few steps over shared parts."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -74,7 +75,7 @@ def _branch_strongly(ledger: Ledger, share: float) -> None:
 
 def _bound_strongly(ledger: Ledger, subsets: Subsets) -> None:
     work, seconds = ledger.work, 2 * FIRST_SECONDS
-    clock, pace, rng = work.clock, _pace(work), np.random.default_rng(work.settings.seed)
+    pace, rng = _pace(work), np.random.default_rng(work.settings.seed)
     while ledger.counter.pools and not work.is_done:
         # A cut over a row that the worst case spares anyway would not move the count.
         failing = ledger.counter.worst_case(0, ledger.bounds, rng)
@@ -82,11 +83,8 @@ def _bound_strongly(ledger: Ledger, subsets: Subsets) -> None:
         count, grew = ledger.findings.bracket[0], subsets.extend(rows, ledger.share(0.1))
         if not (waiting := subsets.waiting(rows)) and not grew:
             return
-        ledger.each(
-            lambda subset, limit=seconds: subsets.bound_strongly(subset, pace, clock.within(limit)),
-            waiting,
-            ledger.share(0.2),
-        )
+        bound = partial(subsets.bound_strongly, pace=pace, seconds=seconds)
+        ledger.each(bound, waiting, ledger.share(0.2))
         settle(ledger, ledger.share(0.05))
         seconds *= 1.5 if ledger.findings.bracket[0] == count else 1.0
 
@@ -105,7 +103,7 @@ STEPS: dict[str, tuple[Callable[[Ledger], None], ...]] = {
     "alpha-beta-crown": (optimise, _alone),
     "io": (read_off, _milp),
     "racoon": (optimise, _racoon, _milp),
-    "strong-bounding": (optimise, lambda ledger: _algorithm_1(ledger, branching=False)),
-    "strong-branching": (optimise, lambda ledger: _algorithm_1(ledger, bounding=False)),
+    "strong-bounding": (optimise, partial(_algorithm_1, branching=False)),
+    "strong-branching": (optimise, partial(_algorithm_1, bounding=False)),
     "paper": (optimise, _algorithm_1),
 }

@@ -55,9 +55,9 @@ class Subsets:
         sets = [s for s in self._priority if len(s) > 1 and s <= within and s not in self._closed]
         return sorted(sets, key=lambda s: -self._priority[s])
 
-    def bound_strongly(self, subset: Subset, pace: Pace, clock: Clock) -> None:
+    def bound_strongly(self, subset: Subset, pace: Pace, seconds: float) -> None:
         """Branch and bound on the product of the rows' executions, for every choice of classes."""
-        ledger = self._ledger
+        ledger, clock = self._ledger, self._ledger.work.clock.within(seconds)
         while (terms := ledger.terms(subset)) and not self._falls(terms, clock):
             system, sets, numbers = self._product(terms)
             tree = Tree(system, sets, ledger.problem.device)
