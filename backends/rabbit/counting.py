@@ -1,39 +1,153 @@
-"""Counting goals: single rows first, then cores."""
+"""Counting goals: single rows first, then an implicit hitting set loop over cores.
+
+The counter names a largest set of rows that could still fail together. Some subset of it is proved
+to be a core, or an attack realises the set, and either end of the bracket moves.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
+from caisar.backends.rabbit import budget
+from caisar.backends.rabbit.attack import CLOSE
 from caisar.backends.rabbit.case import Case
 from caisar.backends.rabbit.clock import in_parallel
 from caisar.backends.rabbit.counter import Counter
 from caisar.backends.rabbit.logic import Term
+from caisar.backends.rabbit.methods import Branching, Method, Pool, SharedBudget
 from caisar.backends.rabbit.strategy import Work
-from caisar.nir.formula import all_of
+from caisar.backends.rabbit.survey import Standing, survey
+from caisar.nir.arrays import Integers
+from caisar.nir.formula import Formula, all_of
+
+_SIZE_PENALTY = 2.5
+"""A core with one atom fewer is worth about so many of the larger ones."""
+_PATIENCE = 8
+"""Failures in a row after which a search attacks its set, and then tries harder."""
+_ROW_SECONDS = 0.3
+_ATTACK_STEPS = 60
 
 
 def count(work: Work) -> None:
-    findings, problem = work.findings, work.findings.problem
-    failures, counter = problem.query.failures, Counter(findings, work.clock)
-    cases = [
-        Case(findings, failures[r], lambda r=r: r in findings.broken, work.attacker(r), work.clock)
-        for r in counter.open_rows
-    ]
+    counter, standings = Counter(work.findings, work.clock), dict[int, Standing]()
 
-    def advance(case: Case) -> None:
-        if not case.ended and not work.is_done:
-            case.advance(seconds)
+    def look_at(row: int) -> None:
+        if not work.is_done:
+            standings.update(survey(work, row))
             counter.update()
 
-    for seconds in (0.05, 0.2, 0.8):
-        in_parallel(advance, cases, work.threads)
+    def decide(row: int) -> None:
+        if not work.is_done and row not in work.findings.broken:
+            formula = work.findings.problem.query.failures[row]
+            _case(work, formula, lambda: row in work.findings.broken, row).advance(_ROW_SECONDS)
+            counter.update()
+
+    in_parallel(look_at, counter.open_rows, work.threads)
+    stages: list[Callable[[], None]] = [lambda: _attack_all(work, counter)]
+    stages += [lambda row=row: decide(row) for row in counter.open_rows]  # type: ignore[misc]
+    in_parallel(lambda stage: stage(), stages, work.threads)
+    if work.is_done:
+        return
     counter.form_pools()
-    rng = np.random.default_rng(0)
-    while not work.is_done and counter.pools:
-        term = Term().union(*counter.worst_case(0, {}, rng).values())
-        formula = all_of(problem.atoms[n] for n in term)
-        upper = findings.bracket[1]
-        case = Case(
-            findings, formula, lambda: findings.bracket[1] < upper, work.attacker(), work.clock
-        )
-        case.advance()
-        if not case.refuted and not case.met():
+    searches = [_Search(work, counter, pool, standings) for pool in range(len(counter.pools))]
+
+    def take_turns(thread: int) -> None:
+        rng = np.random.default_rng([work.settings.seed, thread])
+        while not work.is_done and (going := [s for s in searches if not s.ended]):
+            going[rng.integers(len(going))].step(rng)
+
+    in_parallel(take_turns, range(work.threads), work.threads)
+    counter.update()
+
+
+def _case(work: Work, formula: Formula, met: Callable[[], bool], stream: int) -> Case:
+    return Case(work.findings, formula, met, work.attacker(stream), work.clock)
+
+
+def _attack_all(work: Work, counter: Counter) -> None:
+    """The bracket's upper end: one point at which as many rows fail as can be found."""
+    findings, problem, attacker = work.findings, work.findings.problem, work.attacker()
+    if attacker is None or work.is_done:
+        return
+    findings.offer(np.zeros(len(problem.middle)))
+    rows = [problem.open_atoms(problem.query.failures[row]) for row in sorted(findings.broken)]
+    if rows := [numbers for numbers in rows if numbers]:
+        clock = work.clock.within(work.clock.left() / 5)
+        findings.offer(attacker.on_most(rows, _ATTACK_STEPS, clock).t)
+
+
+class _Search:
+    """For the cores of one pool. Several threads may take steps at once."""
+
+    def __init__(
+        self, work: Work, counter: Counter, index: int, standings: dict[int, Standing]
+    ) -> None:
+        self._work, self._counter, self._index = work, counter, index
+        problem = work.findings.problem
+        numbers = problem.open_atoms(*(problem.query.failures[r] for r in counter.pools[index]))
+        self._cost = {n: standings[n].attacked for n in numbers if n in standings}
+        self._methods: list[Method] = []
+        self._failures, self._seconds, self.ended = 0, 0.1, False
+        if self._cost:
+            self._pool = Pool(work, {number: standings[number] for number in self._cost})
+            self._methods.append(Branching(self._pool))
+            runs = problem.runs_of(self._cost)
+            if all(run.system is None or budget.applies(run.system) for run in runs):
+                self._methods.append(SharedBudget(self._pool))
+
+    def step(self, rng: np.random.Generator) -> None:
+        failing = self._counter.worst_case(self._index, self._cost, rng)
+        witness = self._work.findings.witness
+        rows = self._counter.pools[self._index]
+        if len(failing) <= (len(witness.failures.intersection(rows)) if witness else 0):
+            self.ended = True
             return
+        term = Term().union(*failing.values())
+        choice = self._choose(term, rng)
+        if choice is not None and choice[0].run(choice[1], rng):
+            self._failures = 0
+            return
+        self._failures += 1
+        if choice is None or self._failures % _PATIENCE == 0:
+            self._settle(term, len(failing), choice is None, rng)
+            for method in self._methods:
+                method.try_harder()
+
+    def _choose(self, term: Term, rng: np.random.Generator) -> tuple[Method, Integers] | None:
+        """The cheapest subset that looks provable, or else the one that looks closest to it."""
+        among = np.array([self._pool.place[n] for n in term if n in self._cost], np.int64)
+        best, lowest = None, np.inf
+        for method in self._methods if len(among) else ():
+            jitter = rng.normal(0, 0.002 * min(self._failures, 10), len(among))
+            orders, guesses = method.guide.promising(among, jitter)
+            sizes = np.arange(1, orders.shape[1] + 1)
+            prices = np.log(method.seconds / (method.gained + 0.1) * sizes)
+            prices = prices + sizes * np.log(_SIZE_PENALTY) - np.minimum(guesses, 0.05) * 10
+            prices += np.logaddexp(0, -guesses / 0.008)
+            for flat in np.argsort(prices, axis=None)[:60]:
+                start, last = divmod(flat, len(sizes))
+                if prices[start, last] >= lowest:
+                    break
+                if not method.tried.has_around(members := orders[start, : last + 1]):
+                    best, lowest = (method, members), prices[start, last]
+        if best is not None:
+            best[0].tried.add(best[1])
+        return best
+
+    def _settle(self, term: Term, rows: int, in_full: bool, rng: np.random.Generator) -> None:
+        """Attack the whole set. With nothing else left to try, decide it, for ever longer."""
+        work, findings, stream = self._work, self._work.findings, int(rng.integers(1 << 30))
+        pool = self._counter.pools[self._index]
+
+        def met() -> bool:
+            return findings.witness is not None and len(findings.witness.failures & {*pool}) >= rows
+
+        if in_full:
+            case = _case(work, all_of(findings.problem.atoms[n] for n in term), met, stream)
+            case.advance(self._seconds)
+            self._seconds *= 2
+            self.ended |= case.ended and not case.refuted
+        elif (attacker := work.attacker(stream)) is not None:
+            [reach] = attacker.on_terms([term], _ATTACK_STEPS, work.clock)
+            if reach.loss < CLOSE:
+                self.ended |= findings.offer(reach.t) is not None

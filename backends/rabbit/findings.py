@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,17 +11,19 @@ from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.problem import Problem
 from caisar.nir import boxes
 from caisar.nir.arrays import Exact, Floats
+from caisar.nir.confirm import confirm
 from caisar.nir.formula import FALSE, TRUE, Formula, at_least, atoms
 from caisar.nir.result import Count, Result, Verdict, Witness
 
 _INWARD = 1 - 2.0**-20
+_FEW_ROWS = 64
 
 
 class Findings:
     """Cores come from the checker or the exact solver, and witnesses from `confirm`."""
 
-    def __init__(self, problem: Problem, confirm: Callable[[Exact], Witness | None]) -> None:
-        self.problem, self._confirm = problem, confirm
+    def __init__(self, problem: Problem, check: Callable[[Exact], Witness | None]) -> None:
+        self.problem, self._confirm = problem, check
         self._start, self._lock = time.monotonic(), threading.Lock()
         self.cores: list[Term] = []
         """In the order found; single atoms too."""
@@ -52,10 +55,22 @@ class Findings:
             return None if centre is None else self.offer_point(centre)
         return self.offer_point(problem.point(t)) or self.offer_point(problem.point(t * _INWARD))
 
+    def offer_for_row(self, row: int, t: Floats) -> None:
+        """As `offer`. Among very many rows, evaluate only the one that the point is meant for."""
+        query = self.problem.query
+        if len(query.failures) <= _FEW_ROWS:
+            self.offer(t)
+            return
+        alone = replace(query, violation=query.failures[row], failures=())
+        witness = confirm(alone, self.problem.point(t))
+        if witness is not None and witness.violates:
+            with self._lock:
+                self.broken = self.broken | {row}
+
     def offer_point(self, point: Exact) -> Witness | None:
         if (witness := self._confirm(point)) is not None:
             with self._lock:
-                self.broken |= witness.failures
+                self.broken = self.broken | witness.failures
                 if self.witness is None or _worth(witness) > _worth(self.witness):
                     self.witness = witness
         return witness

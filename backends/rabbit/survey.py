@@ -1,0 +1,74 @@
+"""A first, short look at each open atom by itself: attack it, bound it, and note how it stands."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from caisar.backends.rabbit import budget
+from caisar.backends.rabbit.attack import CLOSE
+from caisar.backends.rabbit.guide import planes
+from caisar.backends.rabbit.logic import Term
+from caisar.backends.rabbit.quadratic import attempt
+from caisar.backends.rabbit.sharing import share
+from caisar.backends.rabbit.strategy import Work
+from caisar.backends.rabbit.tree import Tree
+from caisar.nir.arrays import Floats
+from caisar.nir.formula import truth
+
+_ATTACK_STEPS = 25
+_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Standing:
+    """An atom's least margin, in half widths, by three measures; and its slopes."""
+
+    linear: float
+    quadratic: float
+    attacked: float
+    plane: Floats
+
+
+def survey(work: Work, row: int) -> dict[int, Standing]:
+    """Refute what is easy of a row's failure, and give the standing of the atoms that remain."""
+    findings, problem, clock = work.findings, work.findings.problem, work.clock
+    numbers = problem.open_atoms(problem.query.failures[row])
+    for run in problem.runs_of(numbers):
+        problem.refine(run, clock)
+    if not numbers:
+        return {}
+    system, numbers = problem.system([numbers])
+    tree = Tree(share(system), [[k] for k in range(len(numbers))], problem.device)
+    tree.bound_roots(clock)
+    linear, attacked = tree.bounds, np.zeros(len(numbers))
+    left = np.flatnonzero(~tree.refuted)
+    attacked[left] = _attack(work, row, [numbers[k] for k in left])
+    for k in left[attacked[left] < 0]:
+        tree.abandon(k)
+    tree.branch(clock.within(_SECONDS))
+    findings.subproblems += tree.take_visits()
+    standings, slopes, rng = {}, planes(system), np.random.default_rng([work.settings.seed, row])
+    for k, (number, refuted) in enumerate(zip(numbers, tree.refuted, strict=True)):
+        quadratic = linear[k]
+        if not refuted and budget.applies(system) and not clock.expired():
+            outcome = attempt(share(problem.system([[number]])[0]), rng, clock)
+            refuted, quadratic = outcome.refuted, outcome.margin
+        if refuted:
+            findings.add_core([number])
+        else:
+            values = np.nan_to_num([linear[k], quadratic, attacked[k]]).clip(-2, 2)
+            standings[number] = Standing(*values, np.nan_to_num(slopes[k]))
+    return standings
+
+
+def _attack(work: Work, row: int, numbers: list[int]) -> list[float]:
+    attacker, problem = work.attacker(row), work.findings.problem
+    if attacker is None:
+        return [0.0] * len(numbers)
+    reaches = attacker.on_terms([Term([n]) for n in numbers], _ATTACK_STEPS, work.clock)
+    for reach in sorted(reaches, key=lambda reach: reach.loss):
+        true = {problem.atoms[n] for n, margin in reach.margins.items() if margin < CLOSE}
+        [fails] = truth([problem.query.failures[row]], true.__contains__)
+        if fails and row not in work.findings.broken:
+            work.findings.offer_for_row(row, reach.t)
+    return [reach.loss for reach in reaches]
