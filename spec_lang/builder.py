@@ -12,6 +12,7 @@ from caisar.spec_lang import syntax as s
 from caisar.spec_lang.diagnostics import Span, Text, error_at
 from caisar.spec_lang.numerals import read_numeral
 
+Ends = tuple[int, int]
 Binders = tuple[s.Binder, ...]
 Fields = tuple[tuple[s.Name, s.Term], ...]
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
@@ -22,7 +23,10 @@ def _with_span(method: Any, _rule: str, children: list[Any], meta: Meta) -> Any:
     return method(ends, *children)
 
 
-Ends = tuple[int, int]
+def _implication(span: Span, backwards: list[s.Term]) -> s.Term:
+    if len(backwards) == 1:
+        return backwards[0]
+    return s.Logic(span, s.Connective.IMPLIES, tuple(reversed(backwards)))
 
 
 @v_args(wrapper=_with_span)
@@ -162,13 +166,18 @@ class Builder(Transformer_NonRecursive[Token, Any]):
     def cast(self, at: Ends, operand: s.Term, type_: s.TypeTerm) -> s.Term:
         return s.Cast(self._span(at), operand, type_)
 
-    def implies(self, at: Ends, premise: s.Term, rest: s.Term) -> s.Term:
-        if isinstance(rest, s.Logic) and rest.connective is s.Connective.IMPLIES:
-            return s.Logic(self._span(at), rest.connective, (premise, *rest.operands))
-        return s.Logic(self._span(at), s.Connective.IMPLIES, (premise, rest))
+    def implication(self, at: Ends, *chain: Any) -> s.Term:
+        """It groups to the right. A run of premises stays flat, however long it is."""
+        operands = [chain[-1]]
+        for arrow, left in zip(chain[-2::-2], chain[-3::-2], strict=True):
+            if arrow == "<->":
+                right = _implication(operands[-1].span.until(chain[-1].span), operands)
+                operands = [s.Logic(left.span.until(right.span), s.Connective.IFF, (left, right))]
+            else:
+                operands.append(left)
+        return _implication(self._span(at), operands)
 
-    def iff(self, at: Ends, *sides: s.Term) -> s.Term:
-        return s.Logic(self._span(at), s.Connective.IFF, sides)
+    arrow = kind
 
     def disjunction(self, at: Ends, *operands: s.Term) -> s.Term:
         return s.Logic(self._span(at), s.Connective.OR, operands)

@@ -15,7 +15,7 @@ from caisar.spec_lang.parser import parse
 from caisar.spec_lang.scope import Findings, Namespace, Symbol, initial_namespace
 from caisar.spec_lang.types import BOOL, Constructor, Unknown
 
-_MOVED = {("caisar", "Vector"): ("caisar", "types", "Vector")}
+_MOVED = {"caisar.Vector": "caisar.types.Vector"}
 _OLD_NAMES = {"DatasetClassification": "CSV", "DatasetClassificationProps": "ClassRobustCSV"}
 
 
@@ -130,7 +130,7 @@ class Program:
                 into.goals.append(CheckedGoal(into.name, part, tuple(into.axioms)))
 
     def _use(self, use: s.Use, into: CheckedTheory, earlier: list[s.Theory]) -> None:
-        *path, name = _MOVED.get(use.theory.path, use.theory.path)
+        *path, name = _MOVED.get(str(use.theory), str(use.theory)).split(".")
         file = self._file(use, path) if path else earlier
         theory = next((t for t in file if t.head.name == name), None)
         if theory is None:

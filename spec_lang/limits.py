@@ -18,7 +18,7 @@ NUMBER_BITS = 20_000
 LITERAL_CHARACTERS = 1_200
 TYPE_SIZE = 2_000
 CASES = 64
-"""The boxes into which a union is split. Further alternatives stay in the formula."""
+"""The boxes into which a union is split. A larger union stays in the formula."""
 
 _PYTHON_FRAMES = 12_000
 

@@ -70,6 +70,12 @@ def _locate(variables: Sequence[Variable], position: int) -> tuple[Variable, str
     return variable, variable.name if variable.is_scalar else f"{variable.name}[{position}]"
 
 
+def _independent(entries: Entries, pivots: Integers) -> Integers:
+    """The pivots whose column is in no other pivot's row: those can be solved for at once."""
+    chosen = entries.take(entries.rows[pivots])
+    return np.extract(np.bincount(chosen.columns)[entries.columns[pivots]] == 1, pivots)
+
+
 def _gaps(lower: Ends, upper: Ends, strict: bool) -> list[Gap]:
     columns = np.flatnonzero(lower.present & upper.present)
     pairs = product(lower.layers(columns), upper.layers(columns)) if columns.size else ()
@@ -167,9 +173,8 @@ class _System:
         pivots = pivots[np.unique(entries.columns[pivots], return_index=True)[1]]
         if not len(pivots):
             return False
-        chosen = entries.take(entries.rows[pivots])
-        alone = np.bincount(chosen.columns)[entries.columns[pivots]] == 1
-        pivots = pivots[alone] if alone.any() else pivots[:1]
+        # Every other one is tried too, so that a chain `x[i] = x[i + 1]` halves in each round.
+        pivots = max((_independent(entries, p) for p in (pivots, pivots[::2], pivots[:1])), key=len)
         rows, columns = entries.rows[pivots], entries.columns[pivots]
         self._integral[entries.take(rows[self._integral[columns]]).columns] = True
         unit = term.take(rows).scaled(entries.weights[pivots].reciprocal())

@@ -28,11 +28,15 @@ class Block:
     relation: Relation
 
     def holds(self, point: Exact, row: Floats | None) -> bool:
-        if self.relation in (Relation.POSITIVE, Relation.NONNEGATIVE):
+        strict = self.relation is Relation.POSITIVE
+        if strict or self.relation is Relation.NONNEGATIVE:
             [margin] = enclose([self.node], interval.point(point), row)
-            if (margin.lower > 0).all() or (margin.upper < 0).any():
-                return bool((margin.lower > 0).all())
-        [margins] = exactly([self.node], point, row)
+            close = np.flatnonzero(margin.lower <= 0 if strict else margin.lower < 0)
+            if not close.size or (margin.upper < 0).any():
+                return not close.size
+            [margins] = exactly([graph.take(self.node, close)], point, row)
+        else:
+            [margins] = exactly([self.node], point, row)
         return all(margin is not None and self.relation.holds(margin) for margin in margins)
 
 

@@ -1,5 +1,6 @@
-"""Hypotheses with alternatives: a few are split into cases, and the rest are bounded by a box."""
+"""Hypotheses with alternatives: a few are split into cases, and many are bounded by a box."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -17,9 +18,10 @@ from caisar.spec_lang.region import constant_bounds, is_linear
 
 def cases(hypotheses: Sequence[Prop], room: int = limits.CASES) -> list[list[Prop]]:
     """Lists of hypotheses, `room` at most, whose regions together make up the whole one."""
-    factors = []
-    for hypothesis in hypotheses:
-        alternatives = _alternatives(hypothesis)
+    factors, each = [], list(map(_alternatives, hypotheses))
+    if math.prod(map(len, filter(None, each))) > room:
+        room = 1
+    for hypothesis, alternatives in zip(hypotheses, each, strict=True):
         if 1 < len(alternatives) <= room:
             share = room // len(alternatives)
             options = [case for one in alternatives for case in cases(props.conjuncts(one), share)]

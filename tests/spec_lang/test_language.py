@@ -36,6 +36,7 @@ TRUE = [
     "true \\/ false /\\ false",
     "false -> false -> false",
     "false -> true <-> false",
+    "not (false <-> false -> false)",
     "not 1 < 2 < 2",
     "not false /\\ true",
     "0 <= 1 <= 1 <> 2",

@@ -10,6 +10,7 @@ from support.queries import k_uap
 from support.theories import compiled, counterexamples, dataset, leaves, linear_model, only_query
 
 from caisar.nir import boxes, graph
+from caisar.nir.confirm import confirm
 from caisar.nir.formula import FALSE, TRUE, atoms
 
 RANDOM = np.random.default_rng(0)
@@ -131,9 +132,9 @@ def test_a_union_of_boxes_is_several_obligations():
 def test_alternatives_too_many_to_split_still_bound_the_box():
     statement = """forall x. has_length x 9 ->
       (forall i. valid_index x i -> x[i] = (0.0:t) \\/ x[i] = (2.0:t)) -> sum x .< (17.0:t)"""
-    parts = leaves(goal_of(statement).claim)
-    assert len(parts) == 64 and parts[0].query.box.integral == (6, 7, 8)
-    assert counterexamples(parts[-1]) == {(2.0,) * 9}
+    query = only_query(goal_of(statement))
+    assert query.box.integral == tuple(range(9)) and ends(query) == [[0] * 9, [2] * 9]
+    assert confirm(query, np.full(9, 2.0)).violates and confirm(query, np.ones(9)) is None
 
 
 def test_a_count_over_a_union_stays_one_query():
