@@ -13,7 +13,7 @@ from caisar.models.onnx_import.tensor import Array, Tensor, known, require, with
 from caisar.nir.graph import constant
 
 _HALF = Fraction(1, 2)
-_NEAR = 1e-4
+_NEAR = Fraction(1, 10_000)
 _MAX_LENGTH = 2**16
 _ROUNDINGS: dict[str, Callable[[Fraction], int]] = {
     "round_prefer_floor": lambda position: math.ceil(position - _HALF),
@@ -55,9 +55,10 @@ def _along(call: Call, x: Tensor, axis: int, scale: Fraction) -> Tensor:
 
     if call["mode"] == "nearest":
         require(call.opset > 10 or scale > 1, "opset 10 does not say how to shrink")
-        close = any(0 < abs(2 * p - round(2 * p)) < _NEAR for p in positions)
-        require(not close, "which element is nearest hangs on rounding; give it `sizes`")
-        return at([_ROUNDINGS[call.get("nearest_mode", "floor")](p) for p in positions])
+        nearest = _ROUNDINGS[call.get("nearest_mode", "floor")]
+        clear = all(p % _HALF == 0 or nearest(p - _NEAR) == nearest(p + _NEAR) for p in positions)
+        require(clear, "which element is nearest hangs on rounding; give it `sizes`")
+        return at([nearest(position) for position in positions])
     shape = (length,) + (1,) * (x.ndim - 1 - axis)
     share: Array = np.array([p % 1 for p in positions])
     near, far = (Tensor.shaped(constant(part), shape) for part in (1 - share, share))
