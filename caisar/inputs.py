@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from caisar.models.dataset import Dataset
 from caisar.nir.errors import InputError
@@ -16,11 +17,11 @@ def as_model(model: object, name: str = "model") -> Graph:
         from caisar.models.readers import read_model
 
         return read_model(Path(model))
-    module, shape = model if isinstance(model, tuple) and len(model) == 2 else (model, None)
-    if _is_from("torch", module):
+    given: tuple[Any, ...] = model if isinstance(model, tuple) and len(model) == 2 else (model,)
+    if _is_from("torch.nn", given[0]):
         from caisar.models.torch_modules import from_torch
 
-        return from_torch(module, shape)
+        return from_torch(*given)
     if _is_from("sklearn", model):
         from caisar.models.sklearn_models import from_sklearn
 
