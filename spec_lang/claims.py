@@ -9,7 +9,7 @@ from caisar.spec_lang.diagnostics import Span, error_at
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.obligations import Part, obligations, together
 from caisar.spec_lang.props import ForReals, Gate, Prop, Rows, Symbolic, Test, Variable
-from caisar.spec_lang.region import UnboundedError, inhabited_box, is_linear
+from caisar.spec_lang.region import UnboundedError, inhabited_box, is_on_inputs
 
 
 def claim_of(prop: Prop, goal: Span, warnings: list[str]) -> Claim:
@@ -140,22 +140,17 @@ def _leaf(prop: Prop, context: Context) -> list[Part]:
     except UnboundedError:
         # The bounds may have been written as part of the conclusion: `not (a /\ b)`, or
         # `(a -> p) /\ (b -> q)`.
-        bounds = [escape for escape in context.escapes if _is_on_inputs(escape)]
+        bounds = [escape for escape in context.escapes if is_on_inputs(escape)]
         others = [escape for escape in context.escapes if escape not in bounds]
         if bounds:
             hypotheses = (*context.hypotheses, *props.conjuncts(*map(props.negate, bounds)))
-            moved = replace(context, hypotheses=hypotheses, escapes=(), may_be_empty=True)
+            moved = replace(context, hypotheses=hypotheses, escapes=(), may_be_empty=not others)
             return _leaf(props.any_of(others), moved)
         both = next((e for e in others if isinstance(e, Gate) and e.is_and), None)
         if both is None:
             raise
         rest = replace(context, escapes=tuple(e for e in others if e is not both))
         return together(len(both.parts), [_leaf(part, rest) for part in both.parts])
-
-
-def _is_on_inputs(prop: Prop) -> bool:
-    plain = isinstance(prop, Symbolic) and not prop.structured
-    return plain and all(map(is_linear, props.tests_in(prop)))
 
 
 def _existential(variable: Variable, context: Context) -> InputError:

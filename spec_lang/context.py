@@ -35,7 +35,7 @@ class Context:
     escapes: tuple[Prop, ...] = ()
     group: RowGroup | None = None
     may_be_empty: bool = False
-    """Set where the hypotheses hold some of the conclusion, so that emptiness is a proof."""
+    """Set where the hypotheses hold all of the conclusion, so that emptiness is a proof."""
 
     @property
     def size(self) -> int:

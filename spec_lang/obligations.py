@@ -21,7 +21,7 @@ from caisar.spec_lang.folding import folded
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.lowering import Lowering
 from caisar.spec_lang.props import Prop, Quantified, Relation, Rows, Test, Variable
-from caisar.spec_lang.region import Region, is_linear, region_of
+from caisar.spec_lang.region import Region, is_linear, is_on_inputs, region_of
 from caisar.spec_lang.source import Block, TheorySource
 
 Part: TypeAlias = Claim | Obligation
@@ -71,7 +71,9 @@ class _Case:
         )
         box = Box(lower, upper, tuple(np.flatnonzero(region.integral[region.kept]).tolist()))
         self._box = context.boxes.setdefault(box, box)
-        conditions = self._all(*region.constraints, *filter(_varies, others))
+        # A premise on a model's output may well be false around one row: its region is not empty.
+        limiting = [p for p in others if _varies(p) and (context.group is None or is_on_inputs(p))]
+        conditions = self._all(*region.constraints, *limiting)
         self._empty = vacuity.emptiness(context, region, lowering, box, conditions)
 
     def _all(self, *parts: Prop) -> Formula:
@@ -96,7 +98,7 @@ class _Case:
             broken = formula.all_of([broken, too_many])
         # A hypothesis on a model's output is one more thing for an attack to achieve. Under a
         # count it has to stay a hypothesis, since it also limits the worst case.
-        assumed = [p for p in self._others if count or all(map(is_linear, props.tests_in(p)))]
+        assumed = [p for p in self._others if count or is_on_inputs(p)]
         assumption = self._all(*self._region.constraints, *assumed)
         violation = formula.all_of(
             [self._all(*(p for p in self._others if p not in assumed)), broken]

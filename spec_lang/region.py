@@ -15,7 +15,7 @@ from caisar.nir.arrays import Integers, Mask
 from caisar.nir.graph import Node
 from caisar.spec_lang.affine import Affine, Entries
 from caisar.spec_lang.bounds import Ends, infer_ends
-from caisar.spec_lang.props import Prop, Quantified, Relation, Test, Variable
+from caisar.spec_lang.props import Prop, Quantified, Relation, Symbolic, Test, Variable, tests_in
 from caisar.spec_lang.rationals import Rationals
 
 _NO_ENTRIES = Entries(np.zeros(0, np.int64), np.zeros(0, np.int64), Rationals.full(0, 0))
@@ -60,6 +60,11 @@ class Region:
 def is_linear(test: Test) -> bool:
     """Whether the test is on the variables themselves, with no model or product in between."""
     return all(isinstance(b.operator, Quantified) for b in test.term.terms if b.varies)
+
+
+def is_on_inputs(prop: Prop) -> bool:
+    plain = isinstance(prop, Symbolic) and not prop.structured
+    return plain and all(map(is_linear, tests_in(prop)))
 
 
 def _locate(variables: Sequence[Variable], position: int) -> tuple[Variable, str]:

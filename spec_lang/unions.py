@@ -13,7 +13,7 @@ from caisar.spec_lang import limits, props
 from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.bounds import infer_ends
 from caisar.spec_lang.props import Gate, Prop, Relation, Test
-from caisar.spec_lang.region import constant_bounds, is_linear
+from caisar.spec_lang.region import constant_bounds, is_on_inputs
 
 
 def cases(hypotheses: Sequence[Prop], room: int = limits.CASES) -> list[list[Prop]]:
@@ -33,10 +33,7 @@ def cases(hypotheses: Sequence[Prop], room: int = limits.CASES) -> list[list[Pro
 
 
 def _alternatives(prop: Prop) -> Sequence[Prop]:
-    if isinstance(prop, bool) or prop.structured:
-        return ()
-    tests = list(props.tests_in(prop))
-    if not (all(map(is_linear, tests)) and any(test.term.varies for test in tests)):
+    if not (is_on_inputs(prop) and any(test.term.varies for test in props.tests_in(prop))):
         return ()
     if isinstance(prop, Test) and not prop.every and 1 < prop.term.size <= limits.CASES:
         return [replace(prop, term=prop.term.take([i])) for i in range(prop.term.size)]

@@ -50,9 +50,9 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
         templates[text] = on(text, features)
         for model in machine.executed[before:]:
             table.require_columns(model)
-        if len(machine.executed) == before:
+        if len(machine.executed) == before or isinstance(templates[text], bool):
             idle.append(text)
-    # A predicate that runs no model at all, yet tells rows apart, is about the data alone.
+    # A predicate that never depends on a model, yet tells rows apart, is about the data alone.
     about_data = len(idle) == len(templates) and set(templates.values()) != {True}
     for text in () if machine.probes else idle:
         _require_known_label(machine, table, text, counts)
@@ -60,7 +60,7 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
             rows = counted(len(table.rows_by_label[text]), "row")
             machine.warnings.append(
                 f"{table.place_of(text)}: the property holds vacuously for the label {text}"
-                f" ({rows}): no model is run; is the label within the label bounds?"
+                f" ({rows}): no model has a say; is the label within the label bounds?"
             )
     return RowPredicate(
         table,
@@ -71,12 +71,11 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
 
 
 def _require_known_label(machine: Evaluator, table: Table, text: str, counts: bool) -> None:
-    """Rows that are settled without running a model often have a label that it lacks."""
+    """Rows that are settled whatever a model computes often have a label that it lacks."""
     models = list(dict.fromkeys(machine.executed)) or machine.resources.models
     faults = []
     for model in models:
-        # A model with one output tells two classes apart by its sign.
-        if (counts or text in model.class_names) and model.output.size > 1:
+        if counts or text in model.class_names:
             try:
                 table.require_class(text, model)
             except InputError as fault:

@@ -170,6 +170,13 @@ def test_a_condition_on_the_row_is_decided_row_by_row():
     assert [counterexamples(part) for part in claim.parts] == [{(0.0,)}, set(), set()]
 
 
+def test_a_premise_on_outputs_may_be_false_around_a_row():
+    statement = """CSV.forall_ rows (fun _ row -> forall x. x[0] = row[0] -> has_length x 1 ->
+      (nn @@ x)[0] .> (1.0:t) -> false)"""
+    claim = goal_of(statement, linear_model([[1]]), dataset([[0], [2]], [0, 0])).claim
+    assert [counterexamples(part) for part in claim.parts] == [set(), {(2.0,)}]
+
+
 def test_each_row_of_a_count_may_have_a_quantifier_of_its_own():
     statement = """forall v. (0.0:t) .<= v .<= (2.0:t) ->
       count rows (fun _ x -> forall e. abs (e .- x[0]) .<= (1.0:t) -> e .>= v) >= 1"""
