@@ -1,50 +1,42 @@
-"""RABBit behind the prover protocol."""
+"""RABBit behind the prover protocol: the SVM screen, then the general engine for what is left."""
 
-import queue
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from __future__ import annotations
+
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from caisar.backends.protocol import Budget, Confirm, Settings, Update
-from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.findings import Findings
 from caisar.backends.rabbit.gpu.device import choose_device
-from caisar.backends.rabbit.logic import OutOfTimeError
 from caisar.backends.rabbit.names import ALTERNS
 from caisar.backends.rabbit.paper.solvers import check_solver
-from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.strategy import Work, strongest
 from caisar.backends.rabbit.svm import screen
-from caisar.backends.rabbit.system import UnboundedError
-from caisar.backends.rabbit.warm import warm_up
+from caisar.backends.rabbit.svm.problem import has_kernel
 from caisar.nir.errors import InputError
 from caisar.nir.query import Query
-from caisar.nir.result import Result, Verdict
-from caisar.nir.rewrites import lift_signs
 
-_SECONDS_BETWEEN_LOOKS = 0.1
-
-
-def _strategy(altern: str | None) -> Callable[[Work], None]:
-    if altern in (None, "ACAS"):
-        return strongest
-    if altern not in ALTERNS:
-        raise InputError("--prover-altern", f"no strategy `{altern}`", f"use {', '.join(ALTERNS)}")
-    from caisar.backends.rabbit.paper.strategies import run
-
-    return partial(run, altern)
+if TYPE_CHECKING:
+    from caisar.backends.rabbit.engine import Engine
 
 
 class Rabbit:
+    """The screen needs no compiled kernel, so the engine is loaded only when it is called for."""
+
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._lowering = settings, Lowering()
+        if settings.altern not in (None, "ACAS", *ALTERNS):
+            fix = f"use {', '.join(ALTERNS)}"
+            raise InputError("--prover-altern", f"no strategy `{settings.altern}`", fix)
         check_solver(settings.milp)
-        self._strategy, self._device = _strategy(settings.altern), choose_device(settings.device)
-        warm_up()
+        self._settings, self._device = settings, choose_device(settings.device)
+        self._engine: Engine | None = None
+        if multiprocessing.parent_process():  # A worker is on the clock from its first query.
+            self._loaded()
 
     def refusal(self, query: Query) -> str | None:
+        """Nothing is refused. This is asked before any clock starts, so it is the time to load."""
+        if self._engine is None and (query.failures or not has_kernel(query.violation)):
+            self._loaded()
         return None
 
     def prove(self, queries: Sequence[Query], budget: Budget, confirm: Confirm) -> Iterator[Update]:
@@ -52,53 +44,13 @@ class Rabbit:
         for update in screen(queries, budget, confirm, self._settings):
             decided.add(update.index)
             yield update
-        whole = Clock(budget.deadline, budget.stop)
         for index, query in enumerate(queries):
-            if index not in decided and not whole.expired():
-                problem = Problem(lift_signs(query), self._lowering, self._device)
-                findings = Findings(problem, partial(confirm, index))
-                work = Work(findings, self._settings, whole.within(budget.seconds), budget.threads)
-                if query.failures:
-                    yield from self._watch(index, work)
-                else:
-                    yield Update(index, self._run(work))
+            if index not in decided and not Clock(budget.deadline, budget.stop).expired():
+                yield from self._loaded().prove(index, query, budget, confirm)
 
-    def _run(self, work: Work) -> Result:
-        findings = work.findings
-        try:
-            self._strategy(work)
-        except UnboundedError as error:
-            findings.reason = str(error)
-        except OutOfTimeError:
-            pass
-        return findings.result(Verdict.TIMEOUT if work.clock.expired() else Verdict.UNKNOWN)
+    def _loaded(self) -> Engine:
+        if self._engine is None:
+            from caisar.backends.rabbit.engine import Engine
 
-    def _watch(self, index: int, work: Work) -> Iterator[Update]:
-        """Work in another thread, so that each gain of the bracket is told as it happens."""
-        outer, ended = work.clock, queue.SimpleQueue[Result | BaseException]()
-        work = replace(work, clock=Clock(outer.deadline))
-
-        def run() -> None:
-            try:
-                ended.put(self._run(work))
-            except BaseException as error:
-                ended.put(error)
-
-        threading.Thread(target=run, daemon=True).start()
-        told = None
-        try:
-            while True:
-                try:
-                    outcome = ended.get(timeout=_SECONDS_BETWEEN_LOOKS)
-                    break
-                except queue.Empty:
-                    if outer.expired():
-                        work.clock.stop.set()
-                    if (state := (work.findings.bracket, work.findings.verdict)) != told:
-                        told = state
-                        yield Update(index, work.findings.result(Verdict.TIMEOUT), final=False)
-        finally:
-            work.clock.stop.set()
-        if isinstance(outcome, BaseException):
-            raise outcome
-        yield Update(index, outcome)
+            self._engine = Engine(self._settings, self._device)
+        return self._engine

@@ -159,9 +159,14 @@ def test_a_bad_or_absent_device_is_an_input_error(name):
 
 
 def test_auto_does_not_load_torch_for_a_small_query():
-    script = (
-        "import sys; from caisar.backends.protocol import Settings;"
-        "from caisar.backends.rabbit.prover import Rabbit;"
-        "Rabbit(Settings()); sys.exit('torch' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+    script = """if True:
+        import sys
+        from caisar.backends.protocol import Budget, Settings
+        from caisar.backends.rabbit.prover import Rabbit
+        from caisar.nir import formula, graph, query
+        box = query.Box(graph.constant([-1.0]), graph.constant([1.0]))
+        small = query.Query(box, formula.Atom(graph.relu(graph.free(1)) - 2.0, 0, True))
+        (update,) = Rabbit(Settings()).prove([small], Budget(), lambda *_: None)
+        print(update.result.verdict.name, "torch" in sys.modules)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "VALID False\n"

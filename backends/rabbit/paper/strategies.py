@@ -24,7 +24,7 @@ _ROWS, _ITERATIONS = 24, 20
 """The paper's k_t, and its steps of Adam for each subproblem."""
 
 
-def run(name: str, work: Work) -> None:
+def run_altern(name: str, work: Work) -> None:
     """Every strategy starts with CROWN and an attack."""
     if bound_all(work):
         ledger = Ledger(work)
@@ -33,7 +33,8 @@ def run(name: str, work: Work) -> None:
         for step in STEPS[name]:
             if not work.is_done:
                 step(ledger)
-        work.findings.reason = f"`{name}` can prove no more; the default strategy goes further"
+        findings = work.findings
+        findings.reason = findings.reason or f"`{name}` can prove no more: try the default strategy"
 
 
 def _alone(ledger: Ledger) -> None:
