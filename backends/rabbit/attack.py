@@ -9,13 +9,13 @@ from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.descent import Aim, Walk, descend, new_walk
 from caisar.backends.rabbit.lanes import LANES, aligned
 from caisar.backends.rabbit.logic import Term
-from caisar.backends.rabbit.network import Singles, network
+from caisar.backends.rabbit.network import Network, Singles, network
 from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.system import System
 from caisar.nir.arrays import Floats
 
 CLOSE = 1e-5
 """A margin under this, in half widths, may be a tie that float32 cannot see."""
+_FEW = 24
 _ENTRIES_A_CALL = 20_000_000
 
 
@@ -31,6 +31,7 @@ class Reach:
 class Attacker:
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self._problem, self._rng = problem, rng
+        self._latest: tuple[list[int], Network] | None = None
 
     def on_terms(
         self, terms: Sequence[Term], steps: int, clock: Clock, near: Singles | None = None
@@ -43,7 +44,7 @@ class Attacker:
             numbers = sorted(set(constraints).union(*batch))
             wanted = [batch[lane % len(batch)] | set(constraints) for lane in range(LANES)]
             aim = Aim(_members(numbers, wanted), np.arange(len(numbers) + 1), len(numbers))
-            walk = self._walk(self._problem.margins(numbers), aim, steps, clock, near)
+            walk = self._walk(self._network(numbers), aim, steps, clock, near)
             for place in range(len(batch)):
                 lanes = np.arange(place, LANES, len(batch))
                 reaches.append(_reach(walk, numbers, lanes))
@@ -62,21 +63,31 @@ class Attacker:
         members[:] = self._rng.random(members.shape) > np.linspace(0, 0.3, LANES)
         members[: len(constraints)] = 1
         aim = Aim(members, edges, len(constraints))
-        walk = self._walk(self._problem.margins(numbers), aim, steps, clock, near)
+        walk = self._walk(self._network(numbers), aim, steps, clock, near)
         return _reach(walk, numbers, np.arange(LANES))
 
-    def _walk(
-        self, system: System, aim: Aim, steps: int, clock: Clock, near: Singles | None
-    ) -> Walk:
-        net = network(system, 0.0)
-        start = self._rng.uniform(-1, 1, (system.inputs, LANES))
-        if near is not None:
-            start = np.clip(near + start * self._rng.random(LANES) ** 4, -1, 1)
-        walk = new_walk(net, start.astype(np.float32))
+    def _network(self, numbers: list[int]) -> Network:
+        """Kept for the next round, which is mostly on the same atoms."""
+        if self._latest is None or self._latest[0] != numbers:
+            system = self._problem.margins(numbers)
+            if not np.isfinite(system.mass).all():  # Bounds only give the margins their scales.
+                one = np.ones(system.rows)
+                system = system._replace(lower=-one, upper=one, mass=one)
+            self._latest = numbers, network(system, 0.0)
+        return self._latest[1]
+
+    def _walk(self, net: Network, aim: Aim, steps: int, clock: Clock, near: Singles | None) -> Walk:
+        # Later lanes start on more of the faces, where extremes tend to lie.
+        start = self._rng.uniform(-1, 1, (net.inputs, LANES)) * np.linspace(1, 2, LANES)
         # With few inputs a long step jumps over the basin that a start was lucky to fall in.
-        longest = min(0.8, 0.05 * np.sqrt(system.inputs))
+        longest = min(0.8, 0.05 * np.sqrt(net.inputs))
+        if near is not None:
+            if net.inputs <= _FEW:
+                longest *= 0.02 ** self._rng.random()
+            start = near + start * longest * self._rng.random(LANES) ** 4
+        walk = new_walk(net, np.clip(start, -1, 1).astype(np.float32))
         lengths = np.geomspace(longest, longest / 100, steps, dtype=np.float32)
-        share = 1 + _ENTRIES_A_CALL // (len(net.weights) + 10 * system.rows)
+        share = 1 + _ENTRIES_A_CALL // (len(net.weights) + 10 * len(net.offset))
         for first in range(0, steps, share):
             if not first or not clock.expired():
                 descend(net, walk, aim, lengths[first : first + share])

@@ -23,7 +23,7 @@ from caisar.backends.rabbit.ascent import (
 )
 from caisar.backends.rabbit.checker import Sums, certify
 from caisar.backends.rabbit.jit import kernel
-from caisar.backends.rabbit.lanes import LANES, filled, larger, load, smaller, store, where
+from caisar.backends.rabbit.lanes import LANES, filled, larger, load, root, smaller, store, where
 from caisar.backends.rabbit.network import Network, Singles
 from caisar.backends.rabbit.relax import OPEN, PIVOT, RELU, SIGN, value
 from caisar.backends.rabbit.system import System
@@ -153,7 +153,9 @@ def _choose(net: Network, lanes: Lanes, count: int) -> tuple[Integers, Singles]:
             lower, upper = load(state, i), load(state, size + i)
             g, z = load(work[i], G), smaller(larger(load(work[i], AVERAGE), lower), upper)
             chord = upper / (upper - lower)
-            gap = 0.7 * (chord * (z - lower) - larger(z, 0.0)) - 0.3 * chord * lower
+            # At `z` the children gain `|g| (1 - chord) (upper - z)` and `|g| chord (z - lower)`.
+            # A tree is small when both are large, so this is their geometric mean.
+            gap = root(chord * (1.0 - chord) * (upper - z) * (z - lower)) - 0.01 * chord * lower
             score = larger(where(g < 0.0, abs(g), 1e-3 * g) * gap, 0.0)
             wins = (score > best) & (lower < 0.0) & (upper > 0.0)
             best, chosen = where(wins, score, best), where(wins, i, chosen)

@@ -8,19 +8,25 @@ from caisar.backends.rabbit.attack import CLOSE, Attacker
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.findings import Findings
 from caisar.backends.rabbit.logic import Logic, Term
-from caisar.backends.rabbit.network import Singles
+from caisar.backends.rabbit.regions import FEW, SEVERAL, splitter_for
+from caisar.backends.rabbit.splitter import Splitter
 from caisar.backends.rabbit.tree import Tree
+from caisar.nir.arrays import Mask
 from caisar.nir.formula import Formula, all_of
 
 _TERMS_AT_ONCE = 64
 _FIRST_SLICE = 0.02
-_ATTACK_STEPS = 30
+_SECONDS_ALONE = 0.25
+"""With few inputs, splitting the box has so long before neurons are branched on too."""
+_ATTACK_STEPS = (30, 4, 100, 4, 4)
+"""Rounds take turns: short ones find narrow peaks by chance, and long ones follow ridges."""
 
 
 class Case:
     """Whether `formula` can hold under the assumption. `advance` may be called again and again.
 
-    `met` tells whether a witness of the formula is known. The executions are bounded already.
+    `met` tells whether a witness of the formula is known. The executions are bounded already, or
+    have only their whole systems: then `probe` works, and `advance` can only split the box.
     """
 
     def __init__(
@@ -38,6 +44,8 @@ class Case:
         self._logic, self._learnt = Logic(self._problem), 0
         self.refuted = self.ended = False
         self.tree: Tree | None = None
+        self._numbers: list[int] = []
+        self._rounds, self._nearest = 0, CLOSE
         self._steps = self._decide()
 
     def advance(self, seconds: float = np.inf) -> None:
@@ -50,8 +58,13 @@ class Case:
                 return
         self.ended, self.tree = True, None
 
+    def probe(self) -> None:
+        """One round of attack, and nothing else."""
+        for _ in self._attack(self._open_terms()):
+            pass
+
     def _decide(self) -> Iterator[None]:
-        complete, first = True, True
+        complete, first = True, self._is_bounded
         while terms := self._open_terms():
             if first and any(len(term) > 1 for term in terms):
                 # An atom that falls alone takes all its terms with it.
@@ -67,6 +80,10 @@ class Case:
                     self._logic.forbid(term)
                 yield
         self.refuted = complete
+
+    @property
+    def _is_bounded(self) -> bool:
+        return all(run.bounded for run in self._problem.executions)
 
     def _open_terms(self) -> list[Term]:
         cores = self._findings.cores[self._learnt :]
@@ -86,26 +103,60 @@ class Case:
                 yield
                 return [Term()]
         yield from self._attack(terms)
-        runs = [run for run in problem.runs_of(set().union(*terms)) if not run.refined]
-        in_parallel(lambda run: problem.refine(run, self._whole), runs, self._threads)
-        self.tree, numbers = self._rooted(terms)
-        tree, seconds, harvested = self.tree, _FIRST_SLICE, np.zeros(len(terms), bool)
-        while True:
-            self._harvest(tree, numbers, harvested)
-            while tree.candidates:
-                self._findings.offer(tree.candidates.pop())
-            yield
-            if not tree.size:
-                return [term for term, lost in zip(terms, tree.abandoned, strict=True) if lost]
-            effort = self._whole.within(seconds)
-            while tree.size and not tree.candidates and not effort.expired():
-                tree.branch(effort.within(max(self._slice.left(), 1e-3)), self._threads)
-                self._harvest(tree, numbers, harvested)
-                yield
-            if tree.size:
-                left = [terms[root] for root in np.unique(tree.stack.root[: tree.size])]
-                yield from self._attack(left, tree.starts, seconds)
+        done = np.zeros(len(terms), bool)
+        splitter = splitter_for(problem, terms, self._whole)
+        if splitter is not None:
+            alone = _SECONDS_ALONE if len(splitter.inputs) <= FEW else _FIRST_SLICE
+            head_start = self._whole.within(alone if self._is_bounded else np.inf)
+            yield from self._spend(splitter, terms, done, head_start)
+            if len(splitter.inputs) > SEVERAL and not problem.query.box.integral:
+                splitter = None  # Its joint bound on the whole box was all it had to give.
+        if self._is_bounded and not done.all():
+            runs = [run for run in problem.runs_of(set().union(*terms)) if not run.refined]
+            in_parallel(lambda run: problem.refine(run, self._whole), runs, self._threads)
+            self.tree, self._numbers = self._rooted(terms)
+            yield from self._alternate(self.tree, splitter, terms, done)
+        return [term for term, refuted in zip(terms, done, strict=True) if not refuted]
+
+    def _alternate(
+        self, tree: Tree, splitter: Splitter | None, terms: list[Term], done: Mask
+    ) -> Iterator[None]:
+        """Give turns to the two searches and the attack. What one refutes, the other drops."""
+        turns: list[tuple[Tree | Splitter, float]] = [(tree, 1.0)]
+        if splitter is not None:
+            turns = [(tree, 0.1 if len(splitter.inputs) <= FEW else 1.0), (splitter, 1.0)]
+        seconds, working = _FIRST_SLICE, True
+        while working:
+            working = False
+            for search, share in turns:
+                # The tree gives up at a tie, which no box would decide unless by whole numbers.
+                dropped = done if self._problem.query.box.integral else done | tree.abandoned
+                for root in np.flatnonzero(dropped & ~search.refuted & ~search.abandoned):
+                    search.abandon(root)
+                yield from self._spend(search, terms, done, self._whole.within(seconds * share))
+                if search.size and not done.all():
+                    left = np.flatnonzero(~done & ~search.abandoned)
+                    yield from self._attack([terms[k] for k in left], search, seconds * share)
+                    working = True
             seconds = min(2 * seconds, 2.0)
+
+    def _spend(
+        self, search: Tree | Splitter, terms: list[Term], done: Mask, effort: Clock
+    ) -> Iterator[None]:
+        while True:
+            if isinstance(search, Tree):
+                self._harvest(search, self._numbers, done)
+            else:
+                for root in np.flatnonzero(search.refuted & ~done):
+                    self._findings.add_core(terms[root])
+                    done[root] = True
+                self._findings.subproblems += search.take_visits()
+            while search.candidates:
+                self._findings.offer(search.candidates.pop())
+            yield
+            if not search.size or effort.expired():
+                return
+            search.branch(effort.within(max(self._slice.left(), 1e-3)), self._threads)
 
     def _rooted(self, terms: Sequence[Term]) -> tuple[Tree, list[int]]:
         system, numbers = self._problem.system(terms)
@@ -114,7 +165,7 @@ class Case:
         tree.bound_roots(self._whole)
         return tree, numbers
 
-    def _harvest(self, tree: Tree, numbers: list[int], done: np.ndarray | None = None) -> None:
+    def _harvest(self, tree: Tree, numbers: list[int], done: Mask | None = None) -> None:
         done = np.zeros(len(tree.abandoned), bool) if done is None else done
         for root in np.flatnonzero(tree.refuted & ~done):
             self._findings.add_core(numbers[k] for k in np.flatnonzero(tree.tally.used[root]))
@@ -122,18 +173,22 @@ class Case:
         self._findings.subproblems += tree.take_visits()
 
     def _attack(
-        self, terms: Sequence[Term], near: Singles | None = None, seconds: float = 0.0
+        self, terms: Sequence[Term], search: Tree | Splitter | None = None, seconds: float = 0.0
     ) -> Iterator[None]:
-        """One round, and more for up to a tenth of `seconds`."""
-        spell = self._whole.within(seconds / 10)
+        """One round, and more for a share of the seconds that the search has just had."""
+        spell = self._whole.within(seconds * (0.3 if isinstance(search, Splitter) else 0.1))
         terms = [term for term in terms if term]
         while self._attacker is not None and terms:
-            reaches = self._attacker.on_terms(terms, _ATTACK_STEPS, self._whole, near)
+            steps = _ATTACK_STEPS[self._rounds % len(_ATTACK_STEPS)] if search else _ATTACK_STEPS[0]
+            near = search.starts if search and not self._rounds % 2 else None
+            self._rounds += search is not None
+            reaches = self._attacker.on_terms(terms, steps, self._whole, near)
             for reach in sorted(reaches, key=lambda reach: reach.loss)[:3]:
-                if reach.loss < CLOSE and not self.met():
+                # A near tie is worth a check only if it is the nearest yet.
+                if (reach.loss <= 0 or reach.loss < self._nearest) and not self.met():
                     self._findings.offer(reach.t)
+                    self._nearest = reach.loss / 2
             yield
-            near = None
             if spell.expired():
                 return
 

@@ -90,6 +90,12 @@ class Lowering:
         self, atoms: Sequence[Atom], middle: Floats, half: Floats, row: Floats | None
     ) -> System:
         """The atoms' margins over `x = middle + half t`. Its bounds are still to be found."""
+        return self.traced(atoms, middle, half, row)[0]
+
+    def traced(
+        self, atoms: Sequence[Atom], middle: Floats, half: Floats, row: Floats | None
+    ) -> tuple[System, list[Integers]]:
+        """The same system, and the rows of each execution of a model, its argument's first."""
         builder = _Builder(self, len(middle), row)
         x = replace(Rows.of_columns(np.arange(len(middle))), weights=half, offset=middle)
         nodes = list(dict.fromkeys(atom.node for atom in atoms))
@@ -104,7 +110,7 @@ class Lowering:
             len(middle), len(atoms), rows.slack, np.concatenate([[0], np.cumsum(rows.sizes)]),
             rows.columns, rows.weights, rows.offset, rows.radius, curve,
             -endless, endless, endless.copy(),
-        )  # fmt: skip
+        ), builder.executions  # fmt: skip
 
     def model(self, model: Graph) -> tuple[Rows, NDArray[np.int8], Integers]:
         """A model's rows and curves, over its own input, and the columns of its output."""
@@ -121,6 +127,8 @@ class _Builder:
         self._lowering, self._next, self._row = lowering, inputs, row
         self._blocks: list[Rows] = []
         self._curves: list[NDArray[np.int8]] = []
+        self._inputs = inputs
+        self.executions: list[Integers] = []
 
     def finish(self) -> tuple[Rows, NDArray[np.int8]]:
         return Rows.joined(self._blocks), np.concatenate(self._curves)
@@ -206,6 +214,7 @@ class _Builder:
         # Fresh, consecutive columns for the argument make the model's rows a mere shift away.
         shift = self.emit(argument)[0]
         self.emit(replace(rows, columns=rows.columns + np.int32(shift)), curve)
+        self.executions.append(np.arange(shift, self._next) - self._inputs)
         return Rows.of_columns(output + shift)
 
     def _larger(self, a: Rows, b: Rows) -> Rows:

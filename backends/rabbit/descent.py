@@ -119,13 +119,13 @@ def _aim(net: Network, walk: Walk, aim: Aim, softness: float) -> Any:
     for group in range(aim.needed):
         worst = larger(_least(net, walk, aim, group), worst)
     counts = groups > aim.needed
+    # Half widths may be far wider than the margins' true ranges, and would blur them all.
+    blur = filled(walk.z, softness) if counts else smaller(abs(worst) * 0.5 + 1e-12, softness)
     loss = where(worst > 0.0, groups + worst, 0.0) if counts else worst
     for group in range(groups):
         least = _least(net, walk, aim, group)
         if group < aim.needed:
-            weight = larger(
-                1.0 + (least - (larger(worst, 0.0) if counts else worst)) / softness, 0.0
-            )
+            weight = larger(1.0 + (least - (larger(worst, 0.0) if counts else worst)) / blur, 0.0)
             weight *= weight * (groups if counts else 1)
         else:
             # Margins near 0 are the ones that a step can win or lose.

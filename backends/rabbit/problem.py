@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from caisar.backends.rabbit.bounds import tighten
 from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.discrete import Choice, choices, rounded
 from caisar.backends.rabbit.fold import fold
 from caisar.backends.rabbit.gpu.device import Device
 from caisar.backends.rabbit.refine import refine
 from caisar.backends.rabbit.stacking import constrained, stack
 from caisar.backends.rabbit.system import System
 from caisar.nir import boxes, graph
-from caisar.nir.arrays import Floats
+from caisar.nir.arrays import Floats, Integers
 from caisar.nir.formula import Atom, Formula, atoms, conjuncts, truth
 from caisar.nir.query import Query
 
@@ -24,7 +26,10 @@ _NEARLY_ALWAYS = 1e-9
 
 @dataclass(eq=False)
 class Execution:
-    """Atoms that share neurons. Once `bounded`, they are the open ones: the system's outputs."""
+    """Atoms that share neurons. Once `bounded`, they are the open ones: the system's outputs.
+
+    Before that, `system` is None or the whole graph without bounds.
+    """
 
     atoms: tuple[int, ...]
     system: System | None = None
@@ -52,12 +57,22 @@ class Problem:
 
     def lowered(self, numbers: Sequence[int]) -> System:
         """The atoms' margins over the whole graph, without bounds."""
+        return self.traced(numbers)[0]
+
+    def traced(self, numbers: Sequence[int]) -> tuple[System, list[Integers]]:
+        """The same system, and the rows of each execution of a model in it."""
         chosen = [self.atoms[number] for number in numbers]
-        return self._lowering.system(chosen, self.middle, self.half, self.query.row)
+        return self._lowering.traced(chosen, self.middle, self.half, self.query.row)
+
+    def lower(self, run: Execution) -> System:
+        """Give an execution its whole system, on which it can be attacked before it is bounded."""
+        if run.system is None:
+            run.system = self.lowered(run.atoms)
+        return run.system
 
     def bound(self, run: Execution, clock: Clock) -> None:
         """Settle the atoms that linear bounds settle, and reduce the system of the others."""
-        whole = self.lowered(run.atoms)
+        whole = self.lowered(run.atoms) if run.system is None else run.system
         tighten(whole, clock)
         still = self._settle(run, whole)
         run.system = fold(whole, whole.neurons + np.array(still)) if still else None
@@ -83,7 +98,7 @@ class Problem:
             run = self.home[number]
             if number not in self.known and run.system is not None:
                 row = run.system.neurons + run.atoms.index(number)
-                if run.system.upper[row] > _NEARLY_ALWAYS * run.system.mass[row]:
+                if not run.bounded or run.system.upper[row] > _NEARLY_ALWAYS * run.system.mass[row]:
                     kept.append(number)
         return kept
 
@@ -102,9 +117,11 @@ class Problem:
         """The nearest point of the box itself, with its ends exact where `t` is at its own."""
         low, high = self.inner.lower, self.inner.upper
         x = np.where(t <= -1, low, np.where(t >= 1, high, self.middle + self.half * t))
-        whole = list(self.query.box.integral)
-        x[whole] = np.round(x[whole])
-        return np.clip(x, low, high)
+        return np.clip(rounded(x, self.query.box.integral, self._choices), low, high)
+
+    @cached_property
+    def _choices(self) -> list[Choice]:
+        return choices(self.query, self.inner)
 
     def _settle(self, run: Execution, system: System) -> list[int]:
         lower, upper = system.lower[system.neurons :], system.upper[system.neurons :]

@@ -9,6 +9,10 @@ from caisar.backends.rabbit.attack import Attacker
 from caisar.backends.rabbit.case import Case
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.system import UnboundedError
+
+_LARGE = 5_000_000
+"""With more weights than this, bounds take long enough that the attack goes first."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,23 @@ def bound_all(work: Work) -> bool:
         findings.refuted = True
         findings.set_spared(set(range(len(failures))), 0)
         return False
-    clock = work.clock
-    in_parallel(
-        lambda r: clock.expired() or problem.bound(r, clock), problem.executions, work.threads
-    )
+    clock, runs = work.clock, problem.executions
+    if not failures and work.settings.attack and len(runs) <= 2:
+        if sum(len(problem.lower(run).weights) for run in runs) > _LARGE:
+            _case(work).probe()
+        if work.is_done:
+            return False
+    try:
+        in_parallel(lambda run: clock.expired() or problem.bound(run, clock), runs, work.threads)
+    except UnboundedError as error:
+        if failures:
+            raise
+        for run in runs:
+            if not run.bounded:
+                problem.lower(run)
+        decide(work)  # Smaller boxes may have bounds.
+        findings.reason = str(error)
+        return False
     assumption, violation, *rows = problem.truth(
         [problem.query.assumption, problem.query.violation, *failures]
     )
@@ -62,9 +79,14 @@ def bound_all(work: Work) -> bool:
 def decide(work: Work) -> None:
     findings = work.findings
     if findings.verdict is None and not work.clock.expired():
-        violation = findings.problem.query.violation
-        met = lambda: findings.violated  # noqa: E731
-        case = Case(findings, violation, met, work.attacker(), work.clock, work.threads)
+        case = _case(work)
         case.advance()
         findings.refuted = case.refuted
         findings.reason = "a tie or a near tie that neither floats nor rationals could decide"
+
+
+def _case(work: Work) -> Case:
+    findings, violation = work.findings, work.findings.problem.query.violation
+    return Case(
+        findings, violation, lambda: findings.violated, work.attacker(), work.clock, work.threads
+    )

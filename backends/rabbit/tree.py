@@ -20,7 +20,7 @@ from caisar.backends.rabbit.system import System
 from caisar.nir.arrays import Floats, Integers, Mask
 
 AT_ROOT = Pace(steps=40, alpha=0.3, beta=0.3, weight=0.3, decay=0.94)
-IN_TREE = Pace(steps=10, alpha=0.2, beta=0.3, weight=0.1, decay=0.9)
+IN_TREE = Pace(steps=6, alpha=0.15, beta=0.3, weight=0.1, decay=0.9)
 _SECONDS_A_CALL = 0.03
 _SECONDS_TOGETHER = 0.5
 MOST_BYTES = 400e6

@@ -9,6 +9,7 @@ from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.splitter import Splitter
 from caisar.backends.rabbit.tree import Tree
 from caisar.nir.formula import Atom
 from caisar.nir.graph import constant, free, linear, relu
@@ -25,3 +26,4 @@ def warm_up() -> None:
     problem.refine(problem.executions[0], clock)
     Attacker(problem, np.random.default_rng(0)).on_terms([Term([0])], 2, clock)
     Tree(problem.margins([0]), [[0]]).bound_roots(clock)
+    Splitter(problem.margins([0]), 0, [[0]], np.zeros((2, 2))).branch(clock)
