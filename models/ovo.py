@@ -19,7 +19,7 @@ from caisar.nir.kernel import Kernel, LinearKernel, PolynomialKernel, RbfKernel
 
 MAX_STEPS = 1000
 _TOKEN = re.compile(r'\s*("(?:[^"\\\n]|\\.)*+"(?!\S)|\S*)')
-_SPACE = re.compile(r"\s|\Z")
+_SPACE = re.compile(r"\s")
 _CHUNK = 1 << 18
 _ACTIONS = {action.value: action for action in Action}
 
@@ -109,17 +109,16 @@ class _Tokens:
         blocks, ends = [np.empty(0)], np.cumsum(list(map(float, sizes.values())))
         found = 0
         while self._position < len(self._text):
-            end = next(_SPACE.finditer(self._text, self._position + _CHUNK), None)
-            chunk = self._text[self._position : end.end() if end else None]
+            space = _SPACE.search(self._text, self._position + _CHUNK)
+            end = space.end() if space else len(self._text)
+            chunk = self._text[self._position : end]
             words = chunk.split()
             blocks.append(try_array(words, dtype=np.float64, on_fail=np.nan))
             if not (chunk.isascii() and np.isfinite(blocks[-1]).all()):
                 for count in range(found, found + len(words)):  # Slowly, to name the place.
                     section = list(sizes)[int(np.searchsorted(ends[:-1], count, "right"))]
                     self.number(f"one of the {section}")
-                chunk = ""
-            found += len(words)
-            self._position += len(chunk)
+            found, self._position = found + len(words), end
         self._check_length(sizes, found)
         return np.split(np.concatenate(blocks), ends[:-1].astype(np.int64))
 

@@ -6,6 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Sequence
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,17 @@ from caisar.nir.errors import InputError
 MAX_ARCHIVE_BYTES = 1 << 31
 _FEATURE_KEYS = ("x", "features", "data", "images", "inputs", "x_test", "arr_0")
 _LABEL_KEYS = ("y", "labels", "label", "target", "targets", "y_test", "arr_1")
-_NOT_NUMPY = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_NOT_NUMPY = (
+    ValueError,
+    TypeError,
+    SyntaxError,
+    TokenError,
+    OSError,
+    EOFError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 def read_dataset(path: str | os.PathLike[str], label: str | None = None) -> Dataset:

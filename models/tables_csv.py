@@ -20,6 +20,7 @@ _SAMPLE = 24
 """How many rows decide the separator, the width and where the data begin."""
 _COMMENT = re.compile(r"\s*#(?![A-Z]{1,5}[/!?])")  # A spreadsheet's `#N/A` is no comment.
 _GROUPED = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_SUMMARIES = ("total", "totals", "grand total", "sum")
 _MINUS = "\N{MINUS SIGN}"
 
 
@@ -88,7 +89,8 @@ def _find_table(rows: Iterator[_Row], name: str) -> tuple[list[str], int, Iterat
     start = 0
     for position, row in enumerate(head):
         if _is_header(row, width, head[position + 1 :]):
-            titles, start = [cell.strip() for cell in row.cells], position + 1
+            titles = max([cell.strip() for cell in row.cells], titles, key=_header_merit)
+            start = position + 1
         elif not row.comment and len(row.cells) >= width and any(map(_is_number, row.cells)):
             break
     while not titles and (head[start].comment or _is_title(head[start].cells, width)):
@@ -109,6 +111,11 @@ def _is_header(row: _Row, width: int, later: Sequence[_Row]) -> bool:
     counting = any(numbers == [str(i + base) for i in range(len(numbers))] for base in (0, 1))
     is_class = any(word in other.cells for word in words for other in later)
     return counting and not is_class and (len(numbers) > 7 or "label" in map(str.lower, words))
+
+
+def _header_merit(cells: Sequence[str]) -> int:
+    """A row of units or of group titles has gaps or brackets, where the header has names."""
+    return sum(cell[:1].isalnum() for cell in cells)
 
 
 def _is_title(cells: Sequence[str], width: int) -> bool:
@@ -178,6 +185,8 @@ def _read_table(
         return f"{name}:{lines[row]}"
 
     features, texts = numbers.table(), label_texts(labels, where)
+    if texts[-1].casefold().rstrip(":") in _SUMMARIES and texts.count(texts[-1]) == 1:
+        raise InputError(where(-1), f"`{texts[-1]}` sums up the other rows", "remove this row")
     columns = tuple(titles[column] for column in kept) if titles else ()
     if named is None:
         check_first_column(texts, features, columns, where)

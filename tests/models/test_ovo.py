@@ -45,7 +45,7 @@ def test_kernels_are_read(tmp_path, kernel, expected):
 
 def test_line_breaks_mean_nothing(tmp_path):
     clean = read_ovo(saved(tmp_path, THREE))
-    assert read_ovo(saved(tmp_path, "\ufeff" + "\r\n\t".join(THREE.split()))) == clean
+    assert read_ovo(saved(tmp_path, "\ufeff" + "\r\n\t".join(THREE.split()) + "\xa0")) == clean
 
 
 def test_a_written_file_reads_back_the_same(tmp_path):
