@@ -20,7 +20,7 @@ from caisar.spec_lang.explanations import Wording
 from caisar.spec_lang.folding import folded
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.lowering import Lowering
-from caisar.spec_lang.props import Prop, Quantified, Relation, Rows, Test, Variable
+from caisar.spec_lang.props import Prop, Quantified, Relation, Rows, Symbolic, Test, Variable
 from caisar.spec_lang.region import Region, is_linear, is_on_inputs, region_of
 from caisar.spec_lang.source import Block, TheorySource
 
@@ -39,9 +39,8 @@ def together(needed: int, members: Sequence[list[Part]]) -> list[Part]:
 def obligations(context: Context) -> list[Part]:
     """One part for each of the context's rows, or else one."""
     # A query needs a free vector, even where the goal quantifies over nothing.
-    variables = context.variables or (
-        Variable("", Node(Quantified(-2), (), 1), True, context.goal),
-    )
+    nothing = Variable("", Node(Quantified(-2), (), 1), True, context.goal)
+    variables = context.variables or (nothing,)
     counts = [e for e in context.escapes if isinstance(e, Rows) and e.counted]
     count = counts[0] if len(counts) == 1 else None
     pinned = list(_pins(variables, [*context.hypotheses, *context.escapes]))
@@ -100,9 +99,8 @@ class _Case:
         # count it has to stay a hypothesis, since it also limits the worst case.
         assumed = [p for p in self._others if count or is_on_inputs(p)]
         assumption = self._all(*self._region.constraints, *assumed)
-        violation = formula.all_of(
-            [self._all(*(p for p in self._others if p not in assumed)), broken]
-        )
+        on_outputs = self._all(*(p for p in self._others if p not in assumed))
+        violation = formula.all_of([on_outputs, broken])
         source, group = self._source(broken, failures), context.group
         parts: list[Part] = []
         for place, formulas in enumerate(folded([violation, assumption, *failures], context)):
@@ -111,11 +109,8 @@ class _Case:
                 violation, assumption, own = FALSE, TRUE, [FALSE] * len(own)
             row = group.rows[place] if group else None
             features = group.table.features[row] if group else None
-            parts.append(
-                Obligation(
-                    Query(self._box, violation, assumption, tuple(own), features), source, row
-                )
-            )
+            query = Query(self._box, violation, assumption, tuple(own), features)
+            parts.append(Obligation(query, source, row))
         return parts
 
     def _source(self, violation: Formula, failures: list[Formula]) -> TheorySource:
@@ -128,16 +123,18 @@ class _Case:
         bounds = _bounds(context.hypotheses)
         blocks = tuple(Block(lowering.node(test.term), test.relation) for test in _merged(bounds))
         rest = self._all(*(prop for prop in context.hypotheses if not _is_bound(prop)))
-        comparisons = tuple(
-            (f"`{span.quote}` (line {span.line}) is {str(truth).lower()}", lowering.formula(test))
-            for test in islice(props.tests_in(*map(props.negate, context.escapes)), _MOST_QUOTED)
-            if test.origin
-            and not failures
-            and not any(isinstance(e, Rows) for e in context.escapes)
-            for span, truth in [test.origin]
-        )
-        wording = Wording(comparisons, classifies=context.group is not None)
+        wording = Wording(tuple(self._comparisons()), classifies=context.group is not None)
         return TheorySource(named, blocks, rest, violation, tuple(failures), wording)
+
+    def _comparisons(self) -> Iterator[tuple[str, Formula]]:
+        """The user's own comparisons in the conclusion, as they stand in a counterexample."""
+        broken = [props.negate(escape) for escape in self._context.escapes]
+        plain = [prop for prop in broken if isinstance(prop, Symbolic) and not prop.structured]
+        for test in islice(props.tests_in(*plain), _MOST_QUOTED):
+            if test.origin:
+                span, truth = test.origin
+                sentence = f"`{span.quote}` (line {span.line}) is {str(truth).lower()}"
+                yield sentence, self._lowering.formula(test)
 
 
 def _lowering(context: Context, region: Region) -> Lowering:
