@@ -137,7 +137,7 @@ def _read_archive(content: bytes, name: str, label: str | None) -> Dataset:
         if sum(member.file_size for member in members.values()) > MAX_ARCHIVE_BYTES:
             raise InputError(name, f"the arrays take more than {MAX_ARCHIVE_BYTES >> 30} GiB")
         if len(members) == 1:
-            return as_dataset(_load_array(archive.read(*members.values())), label, name)
+            return as_dataset(_load_array(archive.read(archive.infolist()[0])), label, name)
         label_keys = (label.lower(),) if label else _LABEL_KEYS
         labels = [key for key in label_keys if key in members]
         others = [key for key in members if key not in labels]

@@ -9,7 +9,7 @@ _BLOCK = 16
 """Vectors that stay in the cache while all boxes pass by."""
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})  # type: ignore[untyped-decorator]
 def squared_distances(lower: Floats, upper: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """From each vector to the nearest and to the farthest point of each box.
 

@@ -142,7 +142,7 @@ def _as_count(total: WeightedSum, atom: Atom) -> Formula | None:
     for (sign, index), weight in total.weights.items():
         side = atom.sign if weight > 0 else -atom.sign
         parts += [Atom(sign.arguments[0], index, strict, side) for strict in (True, False)]
-        weights += [int(abs(weight) * scale)] * 2
+        weights += [abs(int(weight * scale))] * 2
     if sum(weights) > _MAX_WEIGHT:
         return None
     needed = sum(weights) // 2 - atom.sign * total.constant * scale

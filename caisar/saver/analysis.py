@@ -102,7 +102,7 @@ class Analysis:
     def _change(self, answer: Mask) -> Formula:
         """Some class outside the answer has as many votes as each within it, and so is on top."""
         if answer.tobytes() not in self._violations:
-            inside, outside = np.flatnonzero(answer), np.flatnonzero(~answer)
+            inside, outside = (np.flatnonzero(mask).tolist() for mask in (answer, ~answer))
             self._violations[answer.tobytes()] = any_of(
                 all_of(self._catches_up(rival, own) for own in inside) for rival in outside
             )

@@ -36,7 +36,8 @@ def regions_of(arguments: Arguments, dataset: Dataset) -> Regions:
     width = dataset.features.shape[1]
     if arguments.bounds_file is not None:
         ends = graph.parameter(2 * width)
-        box = Box(*(graph.take(ends, range(first, 2 * width, 2)) for first in (0, 1)))
+        lower = np.arange(0, 2 * width, 2)
+        box = Box(graph.take(ends, lower), graph.take(ends, lower + 1))
         return Regions(box, _read_bounds(arguments.bounds_file, len(dataset.features), width))
     _check_unit_range(dataset)
     moves = _border(arguments.frame, width) if arguments.frame else np.ones(width)

@@ -8,6 +8,7 @@ from caisar.nir.kernel import LinearKernel, PolynomialKernel, RbfKernel
 
 KERNELS = {
     "linear": LinearKernel,
+    "affine": lambda vectors: PolynomialKernel(vectors, 0.7, 1, 0.5),
     "square": lambda vectors: PolynomialKernel(vectors, 0.7, 2, 0.5),
     "cube": lambda vectors: PolynomialKernel(vectors, 0.5, 3, -0.1),
     "sixth": lambda vectors: PolynomialKernel(vectors, 0.3, 6, 1.0),

@@ -71,7 +71,8 @@ class Attack:
             won = self._holds(margins <= 0, possible[live])
             points.offer(live, x, np.where(won, -1, highest))
             going = ~self._holds(margins < 0, possible[live]) & targets[live].any(axis=1)
-            live, x, inputs, z, scaled = (a[going] for a in (live, x, inputs, z, scaled))
+            live = live[going]
+            x, inputs, z, scaled = (a[going] for a in (x, inputs, z, scaled))
             if not len(live) or clock.expired():
                 break
             regrets[live] += _LEARNING_RATE * np.clip(np.nan_to_num(scaled), -4, 4)

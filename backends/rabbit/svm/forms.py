@@ -80,7 +80,7 @@ class Expansion:
         return np.asarray((bends * (self._upper - self._lower)) @ np.abs(self.directions))
 
     def _anchor(self, t0: Floats) -> Floats:
-        return np.clip(self._z + self.directions @ t0, self._lower, self._upper)
+        return np.asarray(np.clip(self._z + self.directions @ t0, self._lower, self._upper))
 
     def _summed(self, t0: Floats, curvature: Floats) -> Form:
         """The sum of each term's tangent at `t0` and `curvature` times the step squared."""
@@ -117,4 +117,4 @@ class Expansion:
             rounding = 2 * order * self._margin.features.epsilon * (np.abs(c) @ sizes**order) ** 2
             norm = np.sqrt(np.abs(c @ power @ c) + rounding + TINY)
             total += norm * radius ** (order - 2)
-        return _ROOM * total * units**2
+        return np.asarray(_ROOM * total * units**2)

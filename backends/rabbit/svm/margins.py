@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -147,6 +147,7 @@ def duel_margins(kernel: Kernel, matrix: Matrix) -> Margins | None:
     epsilon = (count + width + 2 * weights.shape[0] + 1024) * 2.0**-51
     vectors, lengths, sizes = kernel.vectors, kernel.lengths, abs(weights)
     sizes.data = np.maximum(sizes.data, 1 / ORDINARY)
+    biases = bias_sizes = np.zeros(weights.shape[0])
     features: Features
     if isinstance(kernel, RbfKernel):
         features = RbfFeatures(vectors, lengths, kernel.gamma, epsilon)
@@ -155,12 +156,15 @@ def duel_margins(kernel: Kernel, matrix: Matrix) -> Margins | None:
             vectors, lengths, kernel.gamma, epsilon, kernel.degree, kernel.offset
         )
     else:
-        features = DotFeatures(matrix @ vectors, sizes @ lengths, 1.0, epsilon, 1, 0.0)
+        features = DotFeatures(vectors, lengths, 1.0, epsilon, 1, 0.0)
+    if isinstance(features, DotFeatures) and features.is_linear:
+        offsets = np.full(count, features.offset)
+        biases, bias_sizes = weights @ offsets, sizes @ np.abs(offsets)
+        features = replace(features, vectors=matrix @ vectors, lengths=sizes @ lengths, offset=0.0)
         weights = sizes = sparse.eye_array(weights.shape[0], format="csr")
     if not max(features.lengths.max(), features.gamma, 1 / features.gamma) < ORDINARY:
         return None
-    zeros = np.zeros(weights.shape[0])
-    return Margins(features, weights, sizes, zeros, zeros)
+    return Margins(features, weights, sizes, biases, bias_sizes)
 
 
 def ball(box: Interval) -> tuple[Floats, Floats]:

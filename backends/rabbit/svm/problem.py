@@ -154,7 +154,7 @@ def _margins(duels: Margins, sides: dict[int, tuple[int, WeightedSum]]) -> Margi
 
 def _is_ordinary(total: WeightedSum) -> bool:
     numbers = [*total.weights.values(), total.constant or 1]
-    return all(1 / ORDINARY < abs(number) < ORDINARY for number in numbers)
+    return all(1 / ORDINARY < max(number, -number) < ORDINARY for number in numbers)
 
 
 def _is_kernel(node: Node) -> bool:

@@ -45,18 +45,13 @@ class Profile(ABC):
         """`a` and `b` with `weights * psi(anchor + h) >= a + b h` on the range.
 
         Convex terms get their tangent. Concave ones get their chord's slope, and lie above any
-        line that is under both ends. The others get the tangent, lowered by the parabola's sag.
+        line that is under both ends. A profile that can be neither handles that itself.
         """
         bend = np.sign(weights) * self.bend(lower, upper)
         left, right = weights * self.value(lower), weights * self.value(upper)
         chord = (right - left) / (upper - lower)
         under_ends = np.minimum(left + chord * (anchor - lower), right + chord * (anchor - upper))
         height = np.where(bend < 0, under_ends, weights * self.value(anchor))
-        if (bend == 0).any():
-            least, most = self.curvatures(anchor, lower, upper)
-            curvature = np.minimum(weights * least, weights * most)
-            sag = np.minimum(curvature, 0) * np.maximum(anchor - lower, upper - anchor) ** 2
-            height += np.where(bend == 0, sag, 0)
         return height, np.where(bend < 0, chord, weights * self.slope(anchor))
 
 
@@ -110,6 +105,32 @@ class Power(Profile):
             term = (j + 1) * _power(anchor, j)
             least, most = corners.min(axis=0) + term, corners.max(axis=0) + term
         return least, most
+
+    def lines(
+        self, weights: Floats, anchor: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        height, slope = super().lines(weights, anchor, lower, upper)
+        if np.any(across := self.bend(lower, upper) == 0):
+            # An odd power is its own mirror image, so a negative weight mirrors the range.
+            weights = np.broadcast_to(weights, anchor.shape)[across]
+            side = np.where(weights < 0, -1.0, 1.0)
+            ends = side * lower[across], side * upper[across]
+            a, b = self._line_across(side * anchor[across], np.minimum(*ends), np.maximum(*ends))
+            height[across], slope[across] = np.abs(weights) * a, weights * b
+        return height, slope
+
+    def _line_across(self, anchor: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """Near the convex envelope of an odd power, where `lower < 0 < upper`.
+
+        Whatever the slope, the gap to the curve is least at an end, or where the convex half of
+        the curve has that slope.
+        """
+        touch = np.maximum(anchor, -lower * (1 - (self.degree + 1) ** -0.5))
+        chord = (self.value(upper) - self.value(lower)) / (upper - lower)
+        slope = np.where(touch < upper, self.slope(touch), chord)
+        parallel = np.minimum((slope / self.degree) ** (1 / (self.degree - 1)), upper)
+        heights = [self.value(z) + slope * (anchor - z) for z in (lower, parallel, upper)]
+        return np.min(heights, axis=0), slope
 
     def size(self, lower: Floats, upper: Floats) -> Floats:
         return _power(np.maximum(-lower, upper) + (upper - lower), self.degree) + TINY
