@@ -80,7 +80,7 @@ class Ascent:
             torch.minimum(p.relu_(), most, out=p)
             if pace.weight:
                 self._reweigh(state[:, count:], z[count:], on_outputs, step)
-        return Ascended(bound, best, _choose(neurons, g, average.clamp_(lower, upper)))
+        return Ascended(bound, best, _choose(neurons, g, average, lower, upper))
 
     def _neurons(self, lower: Tensor, upper: Tensor) -> _Neurons:
         is_relu = self._layout.is_relu
@@ -127,8 +127,9 @@ class Ascent:
         p.copy_(weight * unit / (weight.sum(0) + 1e-30))
 
 
-def _choose(neurons: _Neurons, g: Tensor, z: Tensor) -> Tensor:
-    gap = 0.7 * (neurons.slope * z - z.relu()) + neurons.shift
+def _choose(neurons: _Neurons, g: Tensor, z: Tensor, lower: Tensor, upper: Tensor) -> Tensor:
+    z, chord = z.clamp(lower, upper), neurons.slope
+    gap = (chord * (1 - chord) * (upper - z) * (z - lower)).sqrt_() + 0.01 * neurons.shift
     score = (torch.where(g < 0, -g, 1e-3 * g) * gap).nan_to_num_().relu_()
     best, row = torch.where(neurons.is_open, score, -1.0).max(0)
     return torch.where(best < 0, -1, row)

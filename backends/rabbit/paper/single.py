@@ -35,7 +35,7 @@ def attack(ledger: Ledger) -> None:
         elif terms:
             best = min(attacker.on_terms(terms, ATTACK_STEPS, clock), key=lambda reach: reach.loss)
             if best.loss < CLOSE:
-                ledger.findings.offer(best.t)
+                ledger.findings.offer_for_row(row, best.t)
 
     ledger.each(on_row, ledger.open_rows, clock)
     broken = [ledger.rows[row] for row in sorted(ledger.findings.broken)[:_ROWS_AN_ATTACK]]

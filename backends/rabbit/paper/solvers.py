@@ -43,7 +43,10 @@ def solve(program: Program, name: str, clock: Clock, threads: int) -> Floats | N
             return _by_gurobi(program, clock, threads)
         except gurobipy.GurobiError as error:
             if name == "gurobi":
-                raise InputError("--milp", f"Gurobi refuses: {error}", "use highs") from None
+                problem = f"Gurobi stopped with error {error.errno}: {error}"
+                if error.errno == gurobipy.GRB.Error.SIZE_LIMIT_EXCEEDED:
+                    problem = f"Gurobi's licence is too small for {len(program.gain)} variables"
+                raise InputError("--milp", problem, "use auto or highs") from None
     return _by_highs(program, clock)
 
 
