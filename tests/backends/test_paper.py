@@ -78,9 +78,8 @@ def test_planes_stay_under_their_margins_as_biases_rise(seed, curve):
     Subsets(ledger).refine_best(Clock())
     planes, problem = ledger.planes_of(ledger.planes), ledger.problem
     before, targets = sum(plane.bias for plane in planes), Targets(ledger, IN_TREE)
-    for _ in range(3):
-        targets.raise_biases(ledger.open_rows[:2], Clock())
-    assert sum(plane.bias for plane in planes) > before
+    while sum(plane.bias for plane in planes) == before:
+        assert targets.raise_biases(ledger.open_rows[:2], Clock())
     x = samples(np.random.default_rng(seed), query.box, 4000)
     for plane in planes:
         atom = problem.atoms[plane.atom]
