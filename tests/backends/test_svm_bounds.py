@@ -13,7 +13,7 @@ from caisar.backends.rabbit.svm.profiles import Exponential, Power
 from caisar.nir import graph
 from caisar.nir.evaluate import values
 from caisar.nir.interval import Interval, point
-from caisar.nir.kernel import LinearKernel, RbfKernel
+from caisar.nir.kernel import LinearKernel, PolynomialKernel, RbfKernel
 
 
 @pytest.mark.parametrize("profile", [Exponential(), *map(Power, [1, 2, 3, 4, 5, 9])], ids=str)
@@ -92,6 +92,14 @@ def test_forms_and_splits_are_sound_and_each_proves_more(name):
         proved[0] += case.margin.line_bounds(case.region(), steps=8).item() > 0
         proved[1:] += [splitting.is_positive(case.margin, box, worst, n, Clock()) for n in (1, 64)]
     assert proved[0] < proved[2] and proved[0] <= proved[1] <= proved[2]
+
+
+def test_the_series_allows_for_the_orders_that_it_leaves_out():
+    kernel = PolynomialKernel(np.ones((1, 1)), 1.0, 12, 0.0)
+    margin = duel_margins(kernel, -np.ones((1, 1))).single(0)
+    region = margin.features.region(np.array([[0.01]]), np.ones((1, 1)))
+    form = Expansion(margin, region).by_series(np.zeros(1))
+    assert form.matrix.sum() - form.error <= -(1.01**12)
 
 
 def test_no_shifts_certify_more_than_the_minimum():
