@@ -56,6 +56,12 @@ class Choice:
     def make(self) -> Prover:
         return Entry(self.name, self.target).make(self.settings)
 
+    def make_ready(self, query: Query) -> Prover:
+        """A prover may put off loading until it is shown a query, so show it one off the clock."""
+        prover = self.make()
+        prover.refusal(query)
+        return prover
+
 
 def entries() -> Iterator[Entry]:
     yield from (Entry(name, target) for name, target in BUILT_IN.items())

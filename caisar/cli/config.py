@@ -20,7 +20,6 @@ def config(
     It also compiles the default prover's kernels, if no run has done so yet.
     """
     from caisar import provers
-    from caisar.scheduling.session import session
 
     sections = {
         "Provers": [(entry.name, entry.version()) for entry in provers.entries()],
@@ -32,8 +31,18 @@ def config(
         print(f"{title}:")
         for name, version in found:
             print(f"  {name:<18} {version or 'not installed'}", flush=True)
+    _compile_kernels(console)
+
+
+def _compile_kernels(console: Console) -> None:
+    from caisar.nir.formula import Atom
+    from caisar.nir.graph import constant, free
+    from caisar.nir.query import Box, Query
+    from caisar.scheduling.session import session
+
+    query = Query(Box(constant(0.0), constant(1.0)), Atom(free(1), 0, strict=True))
     with console.progress() as watch, session(Options(), watch) as run:
-        run.load(run.choice.make)
+        run.load(lambda: run.choice.make_ready(query))
 
 
 def _installed(package: str) -> str | None:

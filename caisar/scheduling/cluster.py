@@ -112,7 +112,7 @@ def _work(name: str, task: Task, stop_name: str) -> list[Answer]:
     try:
         prover = delivery.provers.pop()
     except IndexError:
-        prover = delivery.workload.prover.make()
+        prover = delivery.workload.make_prover()
     threading.Thread(target=relay, daemon=True).start()
     try:
         answers = attempt(prover, delivery.workload, task, stop)

@@ -29,6 +29,9 @@ class Workload:
     prover: Choice
     obligations: Sequence[Obligation]
 
+    def make_prover(self) -> Prover:
+        return self.prover.make_ready(self.obligations[0].query)
+
     def __reduce__(self) -> tuple[object, ...]:
         # pickle recurses into nodes that it has not yet seen, so a deep model goes leaves first.
         violations = {obligation.query.violation for obligation in self.obligations}

@@ -141,7 +141,7 @@ def serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     try:
         workload: Workload = pickle.loads(connection.recv_bytes())
-        runner = Runner(workload.prover.make(), workload, connection.send)
+        runner = Runner(workload.make_prover(), workload, connection.send)
         connection.send(State.IDLE)
         while True:
             if task := connection.recv():
