@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_digits
+from sklearn.neural_network import MLPClassifier
 
 import caisar
 from caisar import provers
@@ -76,9 +77,11 @@ def each_row() -> None:
 
 
 def jobs(count: int, eps: float) -> None:
+    """On a deeper network than the example's, so that the rows need branching."""
+    network = MLPClassifier((64, 64, 64), max_iter=500, random_state=0).fit(*digits(1797))
     rows, took = digits(count), {}
     for cores in (1, 2):
-        report = caisar.accuracy(MODEL, rows, eps, caisar.Options(jobs=cores))
+        report = caisar.accuracy(network, rows, eps, caisar.Options(jobs=cores))
         took[cores], [goal] = report.seconds, report.goals
         print(
             f"--jobs {cores}: {took[cores]:.1f} s, {goal.count}, {goal.subproblems:,} subproblems"
