@@ -41,10 +41,15 @@ def applies(system: System) -> bool:
     return bool(np.isin(system.curve, (LINEAR, RELU)).all())
 
 
+def is_open(system: System) -> Mask:
+    return (system.curve == RELU) & (system.lower < 0) & (system.upper > 0)
+
+
 def refutes(system: System, proposal: Proposal) -> bool:
     """Whether the proposal proves that the outputs with a positive multiplier are not all <= 0."""
     proposal = _admissible(system, proposal)
-    return bool(terms(system, proposal).sum() > 0) and _is_definite(system, proposal)
+    curvature = np.where(_definite_part(system, proposal), proposal.curvature, 0.0)
+    return bool(terms(system, replace(proposal, curvature=curvature)).sum() > 0)
 
 
 def terms(system: System, proposal: Proposal) -> Floats:
@@ -55,7 +60,8 @@ def terms(system: System, proposal: Proposal) -> Floats:
 
 def _admissible(system: System, proposal: Proposal) -> Proposal:
     """With each number in the range that the argument needs, and none that is not finite."""
-    bent, inputs = system.curve == RELU, system.inputs
+    bent, inputs = is_open(system), system.inputs
+    passes = (system.curve == LINEAR) | (system.upper > 0)  # For the other rows, `e` is 0.
 
     def within(values: Floats, low: float | Floats, high: float = 1e30) -> Floats:
         return np.fmin(np.fmax(values, low, dtype=np.float64), high)
@@ -65,7 +71,7 @@ def _admissible(system: System, proposal: Proposal) -> Proposal:
     return replace(
         proposal,
         multipliers=within(proposal.multipliers, np.where(is_output, 0.0, -1e30)),
-        slope=np.where(bent, within(proposal.slope, 0.0, 1.0), 1.0),
+        slope=np.where(bent, within(proposal.slope, 0.0, 1.0), passes),
         curvature=np.where(bent, within(proposal.curvature, 0.0), 0.0),
         price=np.where(varies, within(proposal.price, 1e-30), 0.0),
         point=np.where(varies, within(proposal.point, -1e30), 0.0),
@@ -121,34 +127,43 @@ def _terms(
     return np.where(np.isfinite(parts), parts, -np.inf)
 
 
-def _is_definite(system: System, proposal: Proposal) -> bool:
-    """Whether `B = sqrt(P) W / sqrt(d)` has a 2-norm under 1, which is the matrix being definite.
+def _definite_part(system: System, proposal: Proposal) -> Mask:
+    """Rows of `B = sqrt(P) W / sqrt(d)` with a 2-norm under 1: with their `P` alone, the matrix is
+    definite. A pivoted Cholesky factorisation of `I - B B'` takes rows for as long as it can.
 
     Rounding in `B` and in `B B'` moves an eigenvalue by under `gamma_columns trace(B B')`, and a
-    Cholesky factorisation that ends shows the least one to be above `-gamma_N trace` (Rump, 2006).
-    When it ends, both traces are at most `N`, so the shift below covers all three.
+    factorisation that ends shows the least one to be above `-gamma_N trace` (Rump, 2006). On the
+    rows taken both traces are at most `N`, so the shift below covers all three.
     """
-    chosen = proposal.curvature > 0
+    chosen, taken = proposal.curvature > 0, np.zeros(system.rows, bool)
     count = int(chosen.sum())
-    if not count or count > MOST_PARABOLAS:
-        return not count
-    starts, columns, values = _sensitivities(system, proposal.slope, chosen)
+    if not 0 < count <= MOST_PARABOLAS:
+        return taken
+    starts, columns, values = _sensitivities(system, proposal.slope, is_open(system), chosen)
     if len(starts) != count + 1:
-        return False
+        return taken
     with np.errstate(over="ignore"):
         values *= np.repeat(np.sqrt(proposal.curvature[chosen]), np.diff(starts))
         values /= np.sqrt(proposal.price[columns])
-    matrix = _minus_gram(starts, columns, values, len(proposal.price))
+    # Pivots go by size, and the rows that matter most should come first. Scaling a row by a power
+    # of two is exact, and leaves both definiteness and the bound on rounding as they are.
+    worth = (proposal.curvature * (system.upper - system.lower) ** 2)[chosen]
+    scale = np.ldexp(1.0, np.frexp(worth / worth.max())[1].clip(-30, 0))
+    matrix = _minus_gram(
+        starts, columns, values * np.repeat(scale, np.diff(starts)), len(proposal.price)
+    )
     if len(matrix) != count or not np.isfinite(matrix.diagonal()).all():
-        return False
-    matrix[np.diag_indices(count)] += 1 - 8 * UNIT * count * (count + len(proposal.price) + 8)
-    factor, failure = lapack.dpotrf(matrix.T, lower=False, clean=False, overwrite_a=True)
-    return not failure and bool(np.isfinite(factor.diagonal()).all())
+        return taken
+    shift = 8 * UNIT * count * (count + len(proposal.price) + 8)
+    matrix[np.diag_indices(count)] += (1 - shift) * scale**2
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=1e-30, overwrite_a=True)
+    taken[np.flatnonzero(chosen)[pivots[:rank] - 1]] = (factor.diagonal()[:rank] > 0).all()
+    return taken
 
 
 @kernel
 def _sensitivities(
-    system: System, slope: Floats, chosen: Mask
+    system: System, slope: Floats, bent: Mask, chosen: Mask
 ) -> tuple[Integers, Integers, Floats]:
     """The chosen rows of `W`, in CSR form; fewer if they take too long."""
     inputs, size = system.inputs, len(system.offset)
@@ -165,7 +180,7 @@ def _sensitivities(
         for k in range(system.starts[i], system.starts[i + 1]):
             j, weight = system.columns[k], system.weights[k]
             first, last = min(first, j), max(last, j)
-            if j < inputs or system.curve[j - inputs] == RELU:
+            if j < inputs or bent[j - inputs]:
                 sums[j] += weight
             if j >= inputs:
                 columns, values = rows[j - inputs]

@@ -9,9 +9,6 @@ from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.findings import Findings
 from caisar.backends.rabbit.logic import Logic, Term
 
-POOL = 32
-"""Cores are sought within pools of at most so many open rows, and the pools' counts add up."""
-
 
 class Counter:
     """Any thread may call it."""
@@ -39,12 +36,10 @@ class Counter:
     def open_rows(self) -> list[int]:
         return [row for row in self._fails if row not in self._safe]
 
-    def form_pools(self, pools: list[list[int]] | None = None) -> None:
-        """Start to count across rows. It is best done once single rows have had their turn."""
+    def form_pools(self, pools: list[list[int]]) -> None:
+        """Count across the rows of each pool. The pools are disjoint, so their counts add up."""
         with self._lock:
-            rows = self.open_rows
-            count = -(-len(rows) // POOL)
-            self.pools = pools or [rows[first::count] for first in range(count)]
+            self.pools = pools
             self._limits = [self._logic.at_most([-self._fails[r] for r in p]) for p in self.pools]
             self._spared = [0] * len(self.pools)
             self.update()

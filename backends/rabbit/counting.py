@@ -4,7 +4,9 @@ The counter names a largest set of rows that could still fail together. Some sub
 to be a core, or an attack realises the set, and either end of the bracket moves.
 """
 
+import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -24,6 +26,8 @@ _SIZE_PENALTY = 2.5
 """A core with one atom fewer is worth about so many of the larger ones."""
 _PATIENCE = 8
 """Failures in a row after which a search attacks its set, and then tries harder."""
+_POOL = 32
+"""Cores are first sought within pools of so many open rows, whose counts add up."""
 _ROW_SECONDS = 0.3
 _ATTACK_STEPS = 60
 
@@ -39,41 +43,52 @@ def count(work: Work) -> None:
     def decide(row: int) -> None:
         if not work.is_done and row not in work.findings.broken:
             formula = work.findings.problem.query.failures[row]
-            _case(work, formula, lambda: row in work.findings.broken, row).advance(_ROW_SECONDS)
+            _case(work, formula, lambda: row in work.findings.broken, row).advance(seconds)
             counter.update()
 
     in_parallel(look_at, counter.open_rows, work.threads)
-    stages: list[Callable[[], None]] = [lambda: _attack_all(work, counter)]
-    stages += [lambda row=row: decide(row) for row in counter.open_rows]  # type: ignore[misc]
-    in_parallel(lambda stage: stage(), stages, work.threads)
-    if work.is_done:
-        return
-    counter.form_pools()
-    searches = [_Search(work, counter, pool, standings) for pool in range(len(counter.pools))]
+    stubborn = [row for row in counter.open_rows if row not in work.findings.broken]
+    seconds = min(_ROW_SECONDS, work.clock.left() * work.threads / (4 * len(stubborn) + 1))
+    steps = [partial(_attack_all, work, 0), *(partial(decide, row) for row in stubborn)]
+    in_parallel(lambda step: step(), steps, work.threads)
+    size = _POOL
+    while not work.is_done and len(counter.pools) != 1 and (rows := counter.open_rows):
+        pools = -(-len(rows) // size)
+        counter.form_pools([rows[first::pools] for first in range(pools)])
+        _search_all(work, [_Search(work, counter, pool, standings) for pool in range(pools)])
+        counter.update()
+        size *= 2
 
+
+def _search_all(work: Work, searches: list["_Search"]) -> None:
     def take_turns(thread: int) -> None:
         rng = np.random.default_rng([work.settings.seed, thread])
-        while not work.is_done and (going := [s for s in searches if not s.ended]):
-            going[rng.integers(len(going))].step(rng)
+        while not work.is_done and (going := [search for search in searches if not search.ended]):
+            # Time goes first where cores still come easily.
+            ease = np.array([1 / search.seconds_since_gain for search in going])
+            going[rng.choice(len(going), p=ease / ease.sum())].step(rng)
 
     in_parallel(take_turns, range(work.threads), work.threads)
-    counter.update()
 
 
 def _case(work: Work, formula: Formula, met: Callable[[], bool], stream: int) -> Case:
     return Case(work.findings, formula, met, work.attacker(stream), work.clock)
 
 
-def _attack_all(work: Work, counter: Counter) -> None:
+def _attack_all(work: Work, stream: int) -> None:
     """The bracket's upper end: one point at which as many rows fail as can be found."""
-    findings, problem, attacker = work.findings, work.findings.problem, work.attacker()
+    findings, problem, attacker = work.findings, work.findings.problem, work.attacker(stream)
     if attacker is None or work.is_done:
         return
-    findings.offer(np.zeros(len(problem.middle)))
+    if findings.witness is None:
+        findings.offer(np.zeros(len(problem.middle)))
     rows = [problem.open_atoms(problem.query.failures[row]) for row in sorted(findings.broken)]
     if rows := [numbers for numbers in rows if numbers]:
         clock = work.clock.within(work.clock.left() / 5)
-        findings.offer(attacker.on_most(rows, _ATTACK_STEPS, clock).t)
+        reach = attacker.on_most(rows, _ATTACK_STEPS, clock)
+        fooled = sum(any(reach.margins[number] < CLOSE for number in row) for row in rows)
+        if not stream or fooled > len(findings.witness.failures if findings.witness else ()):
+            findings.offer(reach.t)
 
 
 class _Search:
@@ -88,6 +103,7 @@ class _Search:
         self._cost = {n: standings[n].attacked for n in numbers if n in standings}
         self._methods: list[Method] = []
         self._failures, self._seconds, self.ended = 0, 0.1, False
+        self._most, self.seconds_since_gain = 0, 0.1
         if self._cost:
             self._pool = Pool(work, {number: standings[number] for number in self._cost})
             self._methods.append(Branching(self._pool))
@@ -96,7 +112,14 @@ class _Search:
                 self._methods.append(SharedBudget(self._pool))
 
     def step(self, rng: np.random.Generator) -> None:
+        start = time.monotonic()
         failing = self._counter.worst_case(self._index, self._cost, rng)
+        if len(failing) != self._most:
+            self._most, self.seconds_since_gain = len(failing), 0.1 + self.seconds_since_gain / 2
+        self._rule_out(failing, rng)
+        self.seconds_since_gain += time.monotonic() - start
+
+    def _rule_out(self, failing: dict[int, Term], rng: np.random.Generator) -> None:
         witness = self._work.findings.witness
         rows = self._counter.pools[self._index]
         if len(failing) <= (len(witness.failures.intersection(rows)) if witness else 0):
@@ -124,11 +147,11 @@ class _Search:
             prices = np.log(method.seconds / (method.gained + 0.1) * sizes)
             prices = prices + sizes * np.log(_SIZE_PENALTY) - np.minimum(guesses, 0.05) * 10
             prices += np.logaddexp(0, -guesses / 0.008)
-            for flat in np.argsort(prices, axis=None)[:60]:
+            for flat in np.argsort(prices, axis=None)[:200]:
                 start, last = divmod(flat, len(sizes))
                 if prices[start, last] >= lowest:
                     break
-                if not method.tried.has_around(members := orders[start, : last + 1]):
+                if method.is_new(members := orders[start, : last + 1]):
                     best, lowest = (method, members), prices[start, last]
         if best is not None:
             best[0].tried.add(best[1])
@@ -149,5 +172,8 @@ class _Search:
             self.ended |= case.ended and not case.refuted
         elif (attacker := work.attacker(stream)) is not None:
             [reach] = attacker.on_terms([term], _ATTACK_STEPS, work.clock)
+            self._pool.note(reach)
             if reach.loss < CLOSE:
                 self.ended |= findings.offer(reach.t) is not None
+            elif len(self._counter.pools) == 1 and rng.random() < 0.4:
+                _attack_all(work, stream)

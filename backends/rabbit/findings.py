@@ -77,7 +77,8 @@ class Findings:
 
     def set_spared(self, safe: set[int], spared: int) -> None:
         with self._lock:
-            self.safe, self.spared = safe, spared
+            proved = max(len(safe) + spared, len(self.safe) + self.spared)
+            self.safe, self.spared = safe, proved - len(safe)
 
     @property
     def violated(self) -> bool:

@@ -1,30 +1,34 @@
 """The two ways to prove a core, each with a record of what it has cost and where it has failed."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from caisar.backends.rabbit.attack import Reach
 from caisar.backends.rabbit.guide import Guide, overlaps
 from caisar.backends.rabbit.lanes import LANES
+from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.quadratic import attempt
 from caisar.backends.rabbit.sharing import share
 from caisar.backends.rabbit.strategy import Work
 from caisar.backends.rabbit.survey import Standing
 from caisar.backends.rabbit.tree import Tree
-from caisar.nir.arrays import Integers, Mask
+from caisar.nir.arrays import Floats, Integers, Mask
 
-_FIRST_EFFORT = 300
-"""Subproblems for a set of three atoms."""
+_FIRST_SUBPROBLEMS, _FIRST_LEAVES = 300, 3
+_BEFORE_ATTACK, _ATTACK_STEPS = 120, 25
+_LEAST_ROOM = 0.2
+"""A tree seldom closes a gap unless the attack leaves this share of it again to spare."""
 _SAMPLED_VARIANTS = 200
 
 
 class Sets:
     """Sets of small integers, to be compared with many others at once. Threads may share it."""
 
-    def __init__(self, universe: int) -> None:
-        self._rows: list[int] = []
+    def __init__(self, rows: Iterable[int] = ()) -> None:
+        self._rows = list(rows)
 
     def add(self, members: Sequence[int] | Integers) -> None:
         self._rows.append(_bits(members))
@@ -38,9 +42,8 @@ class Sets:
         return any(row & bits == bits for row in self._rows)
 
     def within(self, members: Integers) -> "Sets":
-        inner, outside = Sets(0), ~_bits(members)
-        inner._rows = [row for row in self._rows if not row & outside]
-        return inner
+        outside = ~_bits(members)
+        return Sets(row for row in self._rows if not row & outside)
 
 
 def _bits(members: Sequence[int] | Integers) -> int:
@@ -55,7 +58,24 @@ class Pool:
         self.numbers, self.standings = sorted(standings), [standings[n] for n in sorted(standings)]
         self.place = {number: place for place, number in enumerate(self.numbers)}
         self.matrix = overlaps(np.array([standing.plane for standing in self.standings]))
-        self.cores = Sets(len(self.numbers))
+        self.cores, self.realised = Sets(), Sets()
+        """Sets that cannot hold together, and sets that an attack made hold."""
+        for place, standing in enumerate(self.standings):
+            if standing.attacked < 0:
+                self.realised.add([place])
+
+    def attack(self, sets: Sequence[Integers], steps: int, rng: np.random.Generator) -> list[Reach]:
+        """Nothing, where attacks are switched off."""
+        attacker = self.work.attacker(int(rng.integers(1 << 30)))
+        terms = [Term(self.numbers[place] for place in members) for members in sets]
+        reaches = attacker.on_terms(terms, steps, self.work.clock) if attacker else []
+        for reach in reaches:
+            self.note(reach)
+        return reaches
+
+    def note(self, reach: Reach) -> None:
+        true = [n for n, margin in reach.margins.items() if margin < 0 and n in self.place]
+        self.realised.add([self.place[number] for number in true])
 
     def add_core(self, members: Sequence[int] | Integers) -> None:
         self.cores.add(members)
@@ -71,8 +91,10 @@ class Pool:
 class Method:
     pool: Pool
     guide: Guide
-    tried: Sets
-    """No subset of these is worth another attempt."""
+    effort: float
+    """Subproblems for one attempt."""
+    tried: Sets = field(default_factory=Sets)
+    """No subset of these is worth another attempt at this effort."""
     seconds: float = 0.02
     gained: float = 1.0
     """The sizes of the cores that those seconds gave."""
@@ -84,8 +106,13 @@ class Method:
         self.gained = 0.97 * self.gained + cores * len(members)
         return proved
 
+    def is_new(self, members: Integers) -> bool:
+        return not self.tried.has_around(members) and not self.pool.realised.has_around(members)
+
     def try_harder(self) -> None:
         """Called when cores have become hard to find."""
+        self.effort *= 1.6
+        self.tried = Sets()
 
     def _prove(self, members: Integers, rng: np.random.Generator) -> tuple[bool, int]:
         """Whether the set now holds a core, and how many cores were found in all."""
@@ -95,17 +122,16 @@ class Method:
 class SharedBudget(Method):
     def __init__(self, pool: Pool) -> None:
         alone = np.array([standing.quadratic for standing in pool.standings])
-        super().__init__(pool, Guide(alone - 0.005, pool.matrix), Sets(len(alone)))
-        for place in range(len(alone)):
-            self.tried.add([place])
+        super().__init__(pool, Guide(alone, pool.matrix), _FIRST_LEAVES)
 
     def _prove(self, members: Integers, rng: np.random.Generator) -> tuple[bool, int]:
         pool = self.pool
         system, _ = pool.problem.system([[pool.numbers[place] for place in members]])
-        outcome = attempt(share(system), rng, pool.work.clock)
+        outcome = attempt(share(system), rng, pool.work.clock, int(self.effort * _worth(members)))
         if outcome.refuted:
             pool.add_core(members)
-        self.guide.learn(members, outcome.margin - 0.005)
+        reached = outcome.margin + 0.4 * outcome.reach - 0.005
+        self.guide.learn(members, max(reached, 0.0) if outcome.refuted else min(reached, -0.01))
         return outcome.refuted, outcome.refuted
 
 
@@ -114,19 +140,7 @@ class Branching(Method):
 
     def __init__(self, pool: Pool) -> None:
         alone = np.array([(s.linear + min(s.attacked, 0.2)) / 2 for s in pool.standings])
-        super().__init__(pool, Guide(alone, pool.matrix), Sets(len(alone)))
-        self._effort = float(_FIRST_EFFORT)
-        self._forget()
-
-    def try_harder(self) -> None:
-        self._effort *= 1.5
-        self._forget()
-
-    def _forget(self) -> None:
-        self.tried = Sets(len(self.pool.numbers))
-        for place, standing in enumerate(self.pool.standings):
-            if standing.attacked < 0:
-                self.tried.add([place])
+        super().__init__(pool, Guide(alone, pool.matrix), _FIRST_SUBPROBLEMS)
 
     def _prove(self, members: Integers, rng: np.random.Generator) -> tuple[bool, int]:
         pool, clock = self.pool, self.pool.work.clock
@@ -136,40 +150,42 @@ class Branching(Method):
         roots = [[numbers.index(number) for number in term] for term in terms]
         tree = Tree(share(system), roots, pool.problem.device)
         tree.bound_roots(clock)
-        # A small core stands for many larger ones, and so deserves more.
-        limit, start = self._effort * 4 ** max(3 - len(members), 0), tree.bounds
+        limit, start, ceiling = self.effort * _worth(members) ** 2, tree.bounds, None
         while tree.size and not clock.expired():
             tree.branch(clock.within(0.01))
             tree.candidates.clear()
             visited, closed = tree.tally.visited, tree.tally.closed
-            lost = (visited > limit / 2) & (visited > limit * (0.5 + 1.5 * closed**2))
-            for root in np.flatnonzero(lost & ~tree.abandoned & ~tree.refuted):
+            going = ~tree.abandoned & ~tree.refuted
+            lost = visited > limit * (0.5 + 1.5 * closed**2)
+            if ceiling is None and visited[going].max(initial=0) > _BEFORE_ATTACK:
+                ceiling = self._ceilings(sets, going, rng)
+                lost |= ceiling < -start * _LEAST_ROOM * _FIRST_SUBPROBLEMS**0.3 / limit**0.3
+            for root in np.flatnonzero(lost & going):
                 tree.abandon(root)
         pool.work.findings.subproblems += tree.take_visits()
-        refuted = tree.refuted
+        refuted, visited = tree.refuted, tree.tally.visited
         for root, each in enumerate(sets):
             if refuted[root]:
-                pool.add_core(
-                    [pool.place[numbers[k]] for k in np.flatnonzero(tree.tally.used[root])]
-                )
+                used = np.flatnonzero(tree.tally.used[root])
+                pool.add_core([pool.place[numbers[k]] for k in used])
+                # The gain of branching is taken to grow with the logarithm of the tree's size.
+                reached = -start[root] * (np.log(4 * limit) / np.log(4 * visited[root] + 4) - 1)
+                if visited[root] == 1:
+                    reached = max(self.guide.guess(each[None])[0], 0.1)
             else:
                 self.tried.add(each)
-            self._learn(
-                each, start[root], tree.tally.visited[root], refuted[root], limit, len(sets)
-            )
+                room = np.inf if ceiling is None else ceiling[root]
+                reached = min(0.2 * start[root], 0.7 * room + 0.3 * start[root], -0.02)
+            self.guide.learn(each, min(reached, 0.25), len(sets) ** -0.5)
         return bool(refuted[0]), int(refuted.sum())
 
-    def _learn(
-        self, members: Integers, start: float, visited: int, refuted: bool, limit: float, sets: int
-    ) -> None:
-        """The gain of branching is taken to grow with the logarithm of the tree's size."""
-        if refuted:
-            reached = -start * (np.log(4 * limit) / np.log(4 * visited + 4) - 1)
-            if visited == 1:
-                reached = max(self.guide.guess(members[None])[0], 0.1)
-        else:
-            reached = min(0.25 * start, -0.03)
-        self.guide.learn(members, min(reached, 0.25), sets**-0.5)
+    def _ceilings(self, sets: Sequence[Integers], going: Mask, rng: np.random.Generator) -> Floats:
+        """No bound can pass the margin that an attack reaches."""
+        ceilings, roots = np.full(len(sets), np.inf), np.flatnonzero(going)
+        reaches = self.pool.attack([sets[root] for root in roots], _ATTACK_STEPS, rng)
+        for root, reach in zip(roots, reaches, strict=False):
+            ceilings[root] = reach.loss
+        return ceilings
 
     def _variants(self, members: Integers, rng: np.random.Generator) -> list[Integers]:
         rivals = [self.pool.rivals(place) or [place] for place in members]
@@ -181,7 +197,10 @@ class Branching(Method):
         return [
             sampled[k]
             for k in np.argsort(-guesses)
-            if guesses[k] > 0.02
-            and not cores.has_within(sampled[k])
-            and not self.tried.has_around(sampled[k])
+            if guesses[k] > 0.02 and not cores.has_within(sampled[k]) and self.is_new(sampled[k])
         ][: LANES - 1]
+
+
+def _worth(members: Integers) -> int:
+    """A small core stands for many larger ones, and so deserves more effort."""
+    return 1 << max(3 - len(members), 0)

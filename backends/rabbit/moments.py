@@ -25,7 +25,7 @@ from caisar.nir.arrays import Floats
 SLOPE, NOISE_PRICE, CURVATURE, RESIDUE = range(4)
 """For each neuron: `s`, the multipliers of `e^2` and of `z^2`, and the mean of `e`."""
 _ALPHA, _VARIANCE, _PULL, _NET, _LAST, _NEXT_SLOPE, _FIELDS = range(4, 11)
-_LEAST_SWING = 0.02
+_LEAST_SWING = 0.008
 """Added to deviations, as a share of the width, so that no multiplier is infinite."""
 _OPTIMISM = 2.0
 """Dual steps look ahead by this many times their last change, which damps their circling."""
@@ -62,6 +62,26 @@ def new_moments(net: Network, rng: np.random.Generator) -> Moments:
     weights = np.column_stack([np.full(net.outputs, 1 / net.outputs), np.zeros(net.outputs)])
     lanes = (aligned(size) for _ in range(4))
     return Moments(t, earlier, *lanes, neurons, np.zeros(net.inputs), weights, masks)
+
+
+def after_split(moments: Moments, neuron: int, is_on: bool) -> Moments:
+    """A copy, to start from in the half where the neuron is linear."""
+    copies = [aligned(len(x)) if x.dtype == np.float32 else np.empty_like(x) for x in moments]
+    for copy, original in zip(copies, moments, strict=True):
+        copy[:] = original
+    child = Moments(*copies)
+    child.neurons[neuron], child.noise[neuron] = 0.0, 0.0
+    child.neurons[neuron, [SLOPE, _NEXT_SLOPE]] = is_on
+    return child
+
+
+def losses(moments: Moments) -> Floats:
+    """What each neuron's relaxation costs the bound: by its mean, and by its noise."""
+    neurons, mean = moments.neurons, moments.z[:, 0]
+    excess = neurons[:, SLOPE] * mean + neurons[:, RESIDUE] - np.maximum(mean, 0)
+    noise = neurons[:, _PULL] * np.linalg.norm(moments.noise, axis=1)
+    cost: Floats = np.maximum(-moments.g[:, 0], 0) * np.maximum(excess, 0) + noise
+    return np.where(neurons[:, _NET] != 0, cost, 0.0)
 
 
 @kernel
@@ -192,10 +212,10 @@ def _backward(net: Network, moments: Moments) -> None:
 def _move_inputs(net: Network, moments: Moments, has_prices: bool) -> None:
     """A step with momentum against the gradient, projected back to each input's unit ball."""
     starts, rows, weights = net.starts, net.rows, net.weights
-    damping = np.float32(moments.prices.mean() if has_prices else 1e-20)
+    damping = np.float32(0.05 * moments.prices.mean() if has_prices else 1e-20)
     for j in range(net.inputs):
         g, t = gather(starts[j], starts[j + 1], rows, weights, moments.a), load(moments.t, j)
-        moments.prices[j] = max(-0.5 * lane_sum(g * t), 0.0)
+        moments.prices[j] = 0.5 * np.sqrt(lane_sum(g * g))
         moved = t + 0.5 * (t - load(moments.earlier, j))
         moved -= g * (np.float32(1) / (np.sqrt(lane_sum(g * g)) + damping))
         store(moments.earlier, j, t)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from caisar.backends.rabbit.budget import MOST_PARABOLAS, Proposal, refutes, terms
+from caisar.backends.rabbit.budget import MOST_PARABOLAS, Proposal, is_open, refutes, terms
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.moments import (
     CURVATURE,
@@ -12,45 +12,95 @@ from caisar.backends.rabbit.moments import (
     RESIDUE,
     SLOPE,
     Moments,
+    after_split,
     iterate,
+    losses,
     new_moments,
 )
-from caisar.backends.rabbit.network import network
+from caisar.backends.rabbit.network import Network, network
 from caisar.backends.rabbit.system import System
-from caisar.nir.arrays import Floats
 
-_FIRST_STEPS, _MORE_STEPS, _ROUNDS = 12, 6, 8
+_ROOT_STEPS, _MORE_STEPS, _ROUNDS = 12, 6, 6
+_CLEAR = 0.012
+"""A margin under this is within the iteration's own error."""
 
 
 @dataclass(frozen=True)
 class Attempt:
     refuted: bool
     margin: float
-    """About the best that this bound can give, in half widths."""
-    weights: Floats
+    """About the best that this bound can give without branching, in half widths."""
+    reach: float
+    """About what the branching that was allowed could add."""
 
 
-def attempt(system: System, rng: np.random.Generator, clock: Clock) -> Attempt:
+@dataclass(eq=False)
+class _Node:
+    system: System
+    net: Network
+    moments: Moments
+    steps: int = 0
+    margin: float = 0.0
+
+    def advance(self, steps: int) -> None:
+        margin = iterate(self.net, self.moments, self.steps, steps)
+        self.steps, self.margin = self.steps + steps, float(np.nan_to_num(margin, nan=-1.0))
+
+    def child(self, neuron: int, is_on: bool) -> "_Node":
+        """The half where the neuron is on, or off. The two halves cover the node."""
+        halves = []
+        for whole in (self.system, self.net):
+            lower, upper = whole.lower.copy(), whole.upper.copy()
+            (lower if is_on else upper)[neuron] = 0.0
+            halves.append(whole._replace(lower=lower, upper=upper))
+        node = _Node(*halves, after_split(self.moments, neuron, is_on), _ROOT_STEPS)
+        node.advance(_MORE_STEPS)
+        return node
+
+    def reach(self, leaves: int) -> float:
+        largest = np.sort(losses(self.moments))[::-1][: int(1.5 * np.log2(leaves))]
+        return 0.6 * float(largest.sum())
+
+
+def attempt(system: System, rng: np.random.Generator, clock: Clock, leaves: int = 1) -> Attempt:
+    """Split into at most so many leaves. The costly checks wait until every leaf looks closed."""
     net = network(system, 0.0)
-    moments = new_moments(net, rng)
-    iterate(net, moments, 0, _FIRST_STEPS // 2)
-    margin, done, checks = iterate(net, moments, 6, _FIRST_STEPS // 2), _FIRST_STEPS, 0
-    for round_ in range(_ROUNDS):
-        # The margin settles from above but for the weights' own gains, which soon fade.
-        if clock.expired() or not margin > -0.02 / (1 + round_) ** 2:
+    root = _Node(system, net, new_moments(net, rng))
+    root.advance(_ROOT_STEPS)
+    margin, reach = root.margin, root.reach(leaves)
+    nodes, closed = [root], 0
+    while nodes and not clock.expired():
+        node = min(nodes, key=lambda node: node.margin)
+        nodes.remove(node)
+        spare = leaves - closed - len(nodes)
+        if node.margin + node.reach(spare) < -_CLEAR * (node is root):
             break
-        if round_ and (proposal := _with_room(system, _proposal(system, moments))):
-            if refutes(system, proposal):
-                return Attempt(True, margin, moments.weights[:, 0])
-            checks += 1
-        steps = _MORE_STEPS * (1 + checks)
-        margin, done = iterate(net, moments, done, steps), done + steps
-        if checks > 2:
+        if (node.margin > _CLEAR or spare == 1) and _is_closed(node, clock):
+            closed += 1
+        elif spare > 1 and (costs := losses(node.moments) * is_open(node.system)).max() > 0:
+            nodes += [node.child(int(costs.argmax()), is_on) for is_on in (False, True)]
+        else:
             break
-    return Attempt(False, min(float(np.nan_to_num(margin, nan=-1.0)), 0.0), moments.weights[:, 0])
+        if not nodes:
+            return Attempt(True, max(margin, root.margin), reach)
+    return Attempt(False, min(margin, root.margin), reach)
 
 
-def _proposal(system: System, moments: Moments) -> Proposal:
+def _is_closed(node: _Node, clock: Clock) -> bool:
+    checks = 0
+    for _ in range(_ROUNDS):
+        node.advance(_MORE_STEPS * (1 + checks))
+        if clock.expired() or not node.margin > 0:
+            break
+        if (proposal := _with_room(node.system, _proposal(node.moments))) is not None:
+            if refutes(node.system, proposal):
+                return True
+            if (checks := checks + 1) > 2:
+                break
+    return False
+
+
+def _proposal(moments: Moments) -> Proposal:
     neurons = moments.neurons
     return Proposal(
         moments.a[:, 0],
@@ -73,7 +123,7 @@ def _with_room(system: System, proposal: Proposal) -> Proposal | None:
     flat = terms(system, replace(proposal, curvature=np.zeros(system.rows)))
     loss = np.where(proposal.curvature > 0, np.maximum(base - flat, 0.0)[inputs:], 0.0)
     order = np.argsort(loss)
-    dropped = max(np.searchsorted(np.cumsum(loss[order]), 0.4 * spare), len(loss) - MOST_PARABOLAS)
+    dropped = max(np.searchsorted(np.cumsum(loss[order]), 0.3 * spare), len(loss) - MOST_PARABOLAS)
     curvature = proposal.curvature.copy()
     curvature[order[:dropped]] = 0.0
     extra = proposal.price.copy()
@@ -82,7 +132,7 @@ def _with_room(system: System, proposal: Proposal) -> Proposal | None:
     extra[inputs:] += 0.01 * (extra[inputs:] * widths).mean() / widths
     # The bound is concave in the prices, so it falls no faster than along this chord.
     cost = spare - terms(system, replace(proposal, price=proposal.price + extra)).sum()
-    room = min(1.0, 0.9 * (spare - loss[order[:dropped]].sum()) / max(cost, 1e-30))
+    room = min(1.0, 0.7 * (spare - loss[order[:dropped]].sum()) / max(cost, 1e-30))
     if not room > 0.01:
         return None
     return replace(proposal, curvature=curvature, price=proposal.price + room * extra)

@@ -28,7 +28,7 @@ _NEGLIGIBLE = 1e-3
 
 
 class Links(NamedTuple):
-    """For each row `z`, the row `y` that it is chained to or -1, `k`, and the range of `z - k y`."""
+    """For each row `z`: the row `y` it is chained to or -1, `k`, and the range of `z - k y`."""
 
     order: Integers
     """Every row, each after the one it is chained to."""
