@@ -18,6 +18,7 @@ from caisar.backends.rabbit.branching import expand, fill_lanes
 from caisar.backends.rabbit.checker import certify
 from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.gpu import device as devices
 from caisar.backends.rabbit.gpu.ascent import Ascent
 from caisar.backends.rabbit.gpu.batch import Batches
 from caisar.backends.rabbit.gpu.blocks import Layout
@@ -150,6 +151,19 @@ def test_verdicts_agree_with_the_oracle_when_the_device_takes_every_tree(
         assert result.verdict is not (Verdict.VALID if case.violated else Verdict.INVALID)
     if case.count:
         assert result.count.lower <= case.count[1] and case.count[0] <= result.count.upper
+
+
+def test_under_auto_a_device_that_fails_leaves_the_tree_to_the_cpu(monkeypatch, caplog):
+    def lose_subproblems(batches):
+        batches._counts.zero_()
+
+    monkeypatch.setattr(devices, "_searcher", lambda _: Searcher(torch.device("cpu")))
+    monkeypatch.setattr(Batches, "step", lose_subproblems)
+    tree, auto = random_tree(0), devices.choose_device("auto")
+    tree.tally.visited[0] = 10**6
+    while "do not add up" not in caplog.text:
+        assert not auto.search(tree, Clock(), IN_TREE)
+    assert tree.size == LANES
 
 
 @pytest.mark.parametrize("name", ["tpu", "cuda:", "cuda:x", "cuda:99"] + ["cuda"] * (not HAS_GPU))

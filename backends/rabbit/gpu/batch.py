@@ -53,6 +53,10 @@ class Batches:
         left[0] = left[0][:, :, self._layout.put(self._layout.place)]
         stack = Stack(*(field.cpu().numpy() for field in left))
         tally = [part.cpu().numpy() for part in self._tally]
+        lent = Stack(*(field[tree.size - count : tree.size] for field in tree.stack))
+        before, after = (np.bincount(s.root, s.share, len(tally[0])) for s in (lent, stack))
+        if not np.allclose(after + tally[0], before, rtol=1e-9, atol=1e-300):
+            raise RuntimeError("the subproblems that came back from the device do not add up")
         tree.size -= count
         tree.push(stack)
         for total, part in zip(tree.tally, tally, strict=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import logging
 import multiprocessing
 import sys
 import threading
@@ -24,10 +25,15 @@ _SECONDS_TO_MOVE = 0.1
 
 
 class Device:
-    """It serves one tree at a time. The threads that find it busy go on with their own cores."""
+    """It serves one tree at a time. The threads that find it busy go on with their own cores.
+
+    One that is absent or has failed stays busy for good.
+    """
 
     def __init__(self, searcher: Searcher | None = None) -> None:
+        """Without a searcher, as under `auto`, the device is optional and is loaded on demand."""
         self._searcher, self._busy = searcher, threading.Lock()
+        self._optional = searcher is None
 
     def search(self, tree: Tree, clock: Clock, pace: Pace) -> bool:
         """Work on the tree for as long as that helps. False if it was left as it is."""
@@ -39,15 +45,19 @@ class Device:
             threading.Thread(target=self._load, daemon=True).start()
             return False
         try:
-            return self._searcher.search(tree, clock, pace)
-        finally:
-            self._busy.release()
+            served = self._searcher.search(tree, clock, pace)
+        except RuntimeError as error:
+            if not self._optional:
+                raise
+            logging.getLogger("caisar").warning("going on without the GPU: %s", error)
+            return False
+        self._busy.release()
+        return served
 
     def _load(self) -> None:
-        """Without a GPU, the device stays busy for good."""
         try:
             self._searcher = _searcher("cuda")
-        except InputError:
+        except (InputError, RuntimeError):
             return
         self._busy.release()
 
