@@ -42,7 +42,7 @@ def applies(system: System) -> bool:
 
 
 def is_open(system: System) -> Mask:
-    return (system.curve == RELU) & (system.lower < 0) & (system.upper > 0)
+    return (system.lower < 0) & (system.upper > 0) & np.equal(system.curve, RELU)
 
 
 def refutes(system: System, proposal: Proposal) -> bool:
@@ -91,12 +91,12 @@ def _terms(
     for i in range(size):
         z0, scale, reach, off = system.offset[i], abs(system.offset[i]), 0.0, 0.0
         for k in range(np.uint64(system.starts[i]), np.uint64(system.starts[i + 1])):
-            j, weight = np.uint32(system.columns[k]), system.weights[k]
-            g[j] += a[i] * weight
-            z0 += weight * table[j, 0]
-            scale += abs(weight * table[j, 0])
-            reach += abs(weight) * table[j, 1]
-            off += abs(weight) * table[j, 2]
+            column, weight = np.uint32(system.columns[k]), system.weights[k]
+            g[column] += a[i] * weight
+            z0 += weight * table[column, 0]
+            scale += abs(weight * table[column, 0])
+            reach += abs(weight) * table[column, 1]
+            off += abs(weight) * table[column, 2]
         off += system.radius[i] + error * (system.mass[i] + scale + reach) + UNDERFLOW
         extent, e0 = max(-system.lower[i], system.upper[i]), point[inputs + i]
         centre[i], drift[i] = z0, off * (1 + error)
@@ -175,7 +175,9 @@ def _sensitivities(
                     needed[j - inputs] = True
     rows = [(np.zeros(0, np.int64), np.zeros(0))] * size
     sums, work = np.zeros(inputs + size), 0
-    for i in np.nonzero(needed)[0]:
+    for i in range(size):
+        if not needed[i]:
+            continue
         first, last = inputs + size, 0
         for k in range(system.starts[i], system.starts[i + 1]):
             j, weight = system.columns[k], system.weights[k]
@@ -195,8 +197,8 @@ def _sensitivities(
             return np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0)
     starts = np.cumsum(np.array([0] + [len(rows[i][0]) for i in np.nonzero(chosen)[0]]))
     all_columns, all_values = np.empty(starts[-1], np.int64), np.empty(starts[-1])
-    for place, i in enumerate(np.nonzero(chosen)[0]):
-        columns, values = rows[i]
+    for place, row in enumerate(np.nonzero(chosen)[0]):
+        columns, values = rows[row]
         for at in range(len(columns)):
             all_columns[starts[place] + at], all_values[starts[place] + at] = (
                 columns[at],

@@ -5,8 +5,6 @@ slopes|_1`, and that norm is read off a matrix fitted to pairs. Every real attem
 levels, the matrix and a term for the set's size, so the guess follows the network at hand.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from caisar.backends.rabbit.jit import kernel
@@ -26,7 +24,7 @@ def planes(system: System) -> Floats:
         g, top = np.zeros(inputs + size), size - system.outputs + k
         g[inputs + top] = 2 / max(system.upper[top] - system.lower[top], 1e-30)
         for i in range(top, -1, -1):
-            a, curve = g[inputs + i], np.int64(system.curve[i])
+            a, curve = g[inputs + i], int(system.curve[i])
             if a and curve != LINEAR:
                 rise = value(curve, system.upper[i]) - value(curve, system.lower[i])
                 a *= rise / max(system.upper[i] - system.lower[i], 1e-30)
@@ -65,8 +63,8 @@ class Guide:
         )
         return among[orders], guesses + self._by_size[1 : orders.shape[1] + 1]
 
-    def learn(self, members: Sequence[int], reached: float, trust: float = 1.0) -> None:
-        atoms, size = np.array(members), len(members)
+    def learn(self, atoms: Integers, reached: float, trust: float = 1.0) -> None:
+        size = len(atoms)
         weights = np.full(size, 1 / size)
         guess = _weigh(self._levels, self._matrix, atoms, weights, 30) + self._by_size[size]
         error = trust * float(np.clip(reached - guess, -0.2, 0.2))

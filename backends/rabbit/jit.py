@@ -31,7 +31,8 @@ def kernel(function: Function) -> Function:
     function.reaches = files  # type: ignore[attr-defined]
     content = hashlib.sha256(b"".join(map(_content, sorted(files)))).hexdigest()[:10]
     function.__qualname__ = f"{function.__name__}_{content}"
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return cast(Function, compiled(function))
 
 
 @functools.cache

@@ -143,48 +143,48 @@ class Branching(Method):
         super().__init__(pool, Guide(alone, pool.matrix), _FIRST_SUBPROBLEMS)
 
     def _prove(self, members: Integers, rng: np.random.Generator) -> tuple[bool, int]:
-        pool, clock = self.pool, self.pool.work.clock
-        sets = [members, *self._variants(members, rng)]
+        pool, sets = self.pool, [members, *self._variants(members, rng)]
         terms = [[pool.numbers[place] for place in each] for each in sets]
         system, numbers = pool.problem.system(terms)
         roots = [[numbers.index(number) for number in term] for term in terms]
         tree = Tree(share(system), roots, pool.problem.device)
-        tree.bound_roots(clock)
-        limit, start, ceiling = self.effort * _worth(members) ** 2, tree.bounds, None
-        while tree.size and not clock.expired():
-            tree.branch(clock.within(0.01))
-            tree.candidates.clear()
-            visited, closed = tree.tally.visited, tree.tally.closed
-            going = ~tree.abandoned & ~tree.refuted
-            lost = visited > limit * (0.5 + 1.5 * closed**2)
-            if ceiling is None and visited[going].max(initial=0) > _BEFORE_ATTACK:
-                ceiling = self._ceilings(sets, going, rng)
-                lost |= ceiling < -start * _LEAST_ROOM * _FIRST_SUBPROBLEMS**0.3 / limit**0.3
-            for root in np.flatnonzero(lost & going):
-                tree.abandon(root)
+        tree.bound_roots(pool.work.clock)
+        limit, starts = self.effort * _worth(members) ** 2, tree.bounds
+        ceilings = self._branch(tree, sets, limit, rng)
         pool.work.findings.subproblems += tree.take_visits()
         refuted, visited = tree.refuted, tree.tally.visited
-        for root, each in enumerate(sets):
+        for root, (each, start) in enumerate(zip(sets, starts, strict=True)):
             if refuted[root]:
                 used = np.flatnonzero(tree.tally.used[root])
                 pool.add_core([pool.place[numbers[k]] for k in used])
                 # The gain of branching is taken to grow with the logarithm of the tree's size.
-                reached = -start[root] * (np.log(4 * limit) / np.log(4 * visited[root] + 4) - 1)
+                reached = -start * (np.log(4 * limit) / np.log(4 * visited[root] + 4) - 1)
                 if visited[root] == 1:
                     reached = max(self.guide.guess(each[None])[0], 0.1)
             else:
                 self.tried.add(each)
-                room = np.inf if ceiling is None else ceiling[root]
-                reached = min(0.2 * start[root], 0.7 * room + 0.3 * start[root], -0.02)
+                reached = min(0.2 * start, 0.7 * ceilings[root] + 0.3 * start, -0.02)
             self.guide.learn(each, min(reached, 0.25), len(sets) ** -0.5)
         return bool(refuted[0]), int(refuted.sum())
 
-    def _ceilings(self, sets: Sequence[Integers], going: Mask, rng: np.random.Generator) -> Floats:
-        """No bound can pass the margin that an attack reaches."""
-        ceilings, roots = np.full(len(sets), np.inf), np.flatnonzero(going)
-        reaches = self.pool.attack([sets[root] for root in roots], _ATTACK_STEPS, rng)
-        for root, reach in zip(roots, reaches, strict=False):
-            ceilings[root] = reach.loss
+    def _branch(
+        self, tree: Tree, sets: Sequence[Integers], limit: float, rng: np.random.Generator
+    ) -> Floats:
+        """Search each root to its limit. Gives the margins of attacks, which no bound can pass."""
+        clock, starts, ceilings = self.pool.work.clock, tree.bounds, np.full(len(sets), np.inf)
+        needed = -starts * _LEAST_ROOM * (_FIRST_SUBPROBLEMS / limit) ** 0.3
+        attacked = False
+        while tree.size and not clock.expired():
+            tree.branch(clock.within(0.01))
+            tree.candidates.clear()
+            visited, going = tree.tally.visited, ~tree.abandoned & ~tree.refuted
+            if not attacked and visited[going].max(initial=0) > _BEFORE_ATTACK:
+                attacked, roots = True, np.flatnonzero(going).tolist()
+                reaches = self.pool.attack([sets[root] for root in roots], _ATTACK_STEPS, rng)
+                ceilings[roots[: len(reaches)]] = [reach.loss for reach in reaches]
+            lost = (visited > limit * (0.5 + 1.5 * tree.tally.closed**2)) | (ceilings < needed)
+            for root in np.flatnonzero(lost & going).tolist():
+                tree.abandon(root)
         return ceilings
 
     def _variants(self, members: Integers, rng: np.random.Generator) -> list[Integers]:

@@ -60,13 +60,15 @@ def new_moments(net: Network, rng: np.random.Generator) -> Moments:
     chord[~is_open] = ((net.curve == LINEAR) | (net.upper > 0))[~is_open]
     neurons[:, [SLOPE, _ALPHA, _NEXT_SLOPE]] = chord[:, None]
     weights = np.column_stack([np.full(net.outputs, 1 / net.outputs), np.zeros(net.outputs)])
-    lanes = (aligned(size) for _ in range(4))
-    return Moments(t, earlier, *lanes, neurons, np.zeros(net.inputs), weights, masks)
+    z, g, a, noise = aligned(4, size)
+    return Moments(t, earlier, z, g, a, noise, neurons, np.zeros(net.inputs), weights, masks)
 
 
 def after_split(moments: Moments, neuron: int, is_on: bool) -> Moments:
     """A copy, to start from in the half where the neuron is linear."""
-    copies = [aligned(len(x)) if x.dtype == np.float32 else np.empty_like(x) for x in moments]
+    copies: list[Any] = [
+        aligned(len(x)) if x.dtype == np.float32 else np.empty_like(x) for x in moments
+    ]
     for copy, original in zip(copies, moments, strict=True):
         copy[:] = original
     child = Moments(*copies)

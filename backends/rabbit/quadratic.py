@@ -48,12 +48,12 @@ class _Node:
 
     def child(self, neuron: int, is_on: bool) -> "_Node":
         """The half where the neuron is on, or off. The two halves cover the node."""
-        halves = []
-        for whole in (self.system, self.net):
-            lower, upper = whole.lower.copy(), whole.upper.copy()
-            (lower if is_on else upper)[neuron] = 0.0
-            halves.append(whole._replace(lower=lower, upper=upper))
-        node = _Node(*halves, after_split(self.moments, neuron, is_on), _ROOT_STEPS)
+        system, net = self.system, self.net
+        system = system._replace(lower=system.lower.copy(), upper=system.upper.copy())
+        net = net._replace(lower=net.lower.copy(), upper=net.upper.copy())
+        for half in (system, net):
+            (half.lower if is_on else half.upper)[neuron] = 0.0
+        node = _Node(system, net, after_split(self.moments, neuron, is_on), _ROOT_STEPS)
         node.advance(_MORE_STEPS)
         return node
 
@@ -103,7 +103,7 @@ def _is_closed(node: _Node, clock: Clock) -> bool:
 def _proposal(moments: Moments) -> Proposal:
     neurons = moments.neurons
     return Proposal(
-        moments.a[:, 0],
+        moments.a[:, 0].astype(np.float64),
         neurons[:, SLOPE],
         neurons[:, CURVATURE],
         np.concatenate([moments.prices, neurons[:, NOISE_PRICE]]),

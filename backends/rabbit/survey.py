@@ -43,7 +43,7 @@ def survey(work: Work, row: int) -> dict[int, Standing]:
     linear, attacked = tree.bounds, np.zeros(len(numbers))
     left = np.flatnonzero(~tree.refuted)
     attacked[left] = _attack(work, row, [numbers[k] for k in left])
-    for k in left[attacked[left] < 0]:
+    for k in left[attacked[left] < 0].tolist():
         tree.abandon(k)
     tree.branch(clock.within(_SECONDS))
     findings.subproblems += tree.take_visits()
@@ -56,8 +56,8 @@ def survey(work: Work, row: int) -> dict[int, Standing]:
         if refuted:
             findings.add_core([number])
         else:
-            values = np.nan_to_num([linear[k], quadratic, attacked[k]]).clip(-2, 2)
-            standings[number] = Standing(*values, np.nan_to_num(slopes[k]))
+            low, middle, high = np.nan_to_num([linear[k], quadratic, attacked[k]]).clip(-2, 2)
+            standings[number] = Standing(low, middle, high, np.nan_to_num(slopes[k]))
     return standings
 
 

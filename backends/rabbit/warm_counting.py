@@ -26,4 +26,4 @@ def warm_up_counting() -> None:
     guide = Guide(np.zeros(1), overlaps(planes(system)))
     guide.promising(np.zeros(1, np.int64), np.zeros(1))
     guide.guess(np.zeros((1, 1), np.int64))
-    guide.learn([0], 0.0)
+    guide.learn(np.zeros(1, np.int64), 0.0)
