@@ -53,8 +53,9 @@ class Batches:
         left[0] = left[0][:, :, self._layout.put(self._layout.place)]
         stack = Stack(*(field.cpu().numpy() for field in left))
         tally = [part.cpu().numpy() for part in self._tally]
-        lent = Stack(*(field[tree.size - count : tree.size] for field in tree.stack))
-        before, after = (np.bincount(s.root, s.share, len(tally[0])) for s in (lent, stack))
+        lent, roots = slice(tree.size - count, tree.size), len(tally[0])
+        before = np.bincount(tree.stack.root[lent], tree.stack.share[lent], roots)
+        after = np.bincount(stack.root, stack.share, roots)
         if not np.allclose(after + tally[0], before, rtol=1e-9, atol=1e-300):
             raise RuntimeError("the subproblems that came back from the device do not add up")
         tree.size -= count
