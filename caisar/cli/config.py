@@ -40,7 +40,9 @@ def _compile_kernels(console: Console) -> None:
     from caisar.nir.query import Box, Query
     from caisar.scheduling.session import session
 
-    query = Query(Box(constant(0.0), constant(1.0)), Atom(free(1), 0, strict=True))
+    # A query that counts calls for all the kernels.
+    positive = Atom(free(1), 0, strict=True)
+    query = Query(Box(constant(0.0), constant(1.0)), positive, failures=(positive,))
     with console.progress() as watch, session(Options(), watch) as run:
         run.load(lambda: run.choice.make_ready(query))
 
