@@ -1,5 +1,6 @@
 """A first, short look at each open atom by itself: attack it, bound it, and note how it stands."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +30,22 @@ class Standing:
     plane: Floats
 
 
-def survey(work: Work, row: int) -> dict[int, Standing]:
+def probe(work: Work, row: int) -> dict[int, float]:
+    """The least margin that a short attack finds for each open atom of a row; 0 without attacks."""
+    attacker, problem = work.attacker(row), work.findings.problem
+    numbers = problem.open_atoms(problem.query.failures[row])
+    if attacker is None:
+        return dict.fromkeys(numbers, 0.0)
+    reaches = attacker.on_terms([Term([n]) for n in numbers], _ATTACK_STEPS, work.clock)
+    for reach in sorted(reaches, key=lambda reach: reach.loss):
+        true = {problem.atoms[n] for n, margin in reach.margins.items() if margin < CLOSE}
+        [fails] = truth([problem.query.failures[row]], true.__contains__)
+        if fails and row not in work.findings.broken:
+            work.findings.offer_for_row(row, reach.t)
+    return {number: reach.loss for number, reach in zip(numbers, reaches, strict=True)}
+
+
+def survey(work: Work, row: int, probed: Mapping[int, float]) -> dict[int, Standing]:
     """Refute what is easy of a row's failure, and give the standing of the atoms that remain."""
     findings, problem, clock = work.findings, work.findings.problem, work.clock
     numbers = problem.open_atoms(problem.query.failures[row])
@@ -40,10 +56,8 @@ def survey(work: Work, row: int) -> dict[int, Standing]:
     system, numbers = problem.system([numbers])
     tree = Tree(share(system), [[k] for k in range(len(numbers))], problem.device)
     tree.bound_roots(clock)
-    linear, attacked = tree.bounds, np.zeros(len(numbers))
-    left = np.flatnonzero(~tree.refuted)
-    attacked[left] = _attack(work, row, [numbers[k] for k in left])
-    for k in left[attacked[left] < 0].tolist():
+    linear, attacked = tree.bounds, np.array([probed[number] for number in numbers])
+    for k in np.flatnonzero(~tree.refuted & (attacked < 0)).tolist():
         tree.abandon(k)
     tree.branch(clock.within(_SECONDS))
     findings.subproblems += tree.take_visits()
@@ -59,16 +73,3 @@ def survey(work: Work, row: int) -> dict[int, Standing]:
             low, middle, high = np.nan_to_num([linear[k], quadratic, attacked[k]]).clip(-2, 2)
             standings[number] = Standing(low, middle, high, np.nan_to_num(slopes[k]))
     return standings
-
-
-def _attack(work: Work, row: int, numbers: list[int]) -> list[float]:
-    attacker, problem = work.attacker(row), work.findings.problem
-    if attacker is None:
-        return [0.0] * len(numbers)
-    reaches = attacker.on_terms([Term([n]) for n in numbers], _ATTACK_STEPS, work.clock)
-    for reach in sorted(reaches, key=lambda reach: reach.loss):
-        true = {problem.atoms[n] for n, margin in reach.margins.items() if margin < CLOSE}
-        [fails] = truth([problem.query.failures[row]], true.__contains__)
-        if fails and row not in work.findings.broken:
-            work.findings.offer_for_row(row, reach.t)
-    return [reach.loss for reach in reaches]
