@@ -41,7 +41,9 @@ class AtLeast(Keyed):
 
     @property
     def is_and(self) -> bool:
-        return sum(self.weights) - min(self.weights, default=1) < self.threshold <= sum(self.weights)
+        return (
+            sum(self.weights) - min(self.weights, default=1) < self.threshold <= sum(self.weights)
+        )
 
     @property
     def is_or(self) -> bool:

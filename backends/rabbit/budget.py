@@ -47,6 +47,8 @@ def is_open(system: System) -> Mask:
 
 def refutes(system: System, proposal: Proposal) -> bool:
     """Whether the proposal proves that the outputs with a positive multiplier are not all <= 0."""
+    if not applies(system):
+        return False
     proposal = _admissible(system, proposal)
     curvature = np.where(_definite_part(system, proposal), proposal.curvature, 0.0)
     return bool(terms(system, replace(proposal, curvature=curvature)).sum() > 0)

@@ -73,7 +73,7 @@ class Search:
         if self._cost:
             self._pool = Pool(work, {number: standings[number] for number in self._cost})
             self._methods.append(Branching(self._pool))
-            runs = problem.runs_of(self._cost)
+            runs = problem.runs_of([*self._cost, *problem.constraints()])
             if all(run.system is None or budget.applies(run.system) for run in runs):
                 self._methods.append(SharedBudget(self._pool))
 

@@ -149,7 +149,7 @@ class Branching(Method):
         roots = [[numbers.index(number) for number in term] for term in terms]
         tree = Tree(share(system), roots, pool.problem.device)
         tree.bound_roots(pool.work.clock)
-        limit, starts = self.effort * _worth(members) ** 2, tree.bounds
+        limit, starts = self.effort * _worth(members) ** 2, tree.bounds.clip(-2)
         ceilings = self._branch(tree, sets, limit, rng)
         pool.work.findings.subproblems += tree.take_visits()
         refuted, visited = tree.refuted, tree.tally.visited

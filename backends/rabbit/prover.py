@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import multiprocessing
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -30,8 +29,6 @@ class Rabbit:
         check_solver(settings.milp)
         self._settings, self._device = settings, choose_device(settings.device)
         self._engine: Engine | None = None
-        if multiprocessing.parent_process():  # A worker is on the clock from its first query.
-            self._loaded()
 
     def refusal(self, query: Query) -> str | None:
         """Nothing is refused. This is asked before any clock starts, so it is the time to load."""
