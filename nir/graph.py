@@ -34,7 +34,7 @@ def digest(*parts: object) -> bytes:
         if isinstance(part, sparse.csr_array):
             part = digest(part.shape, part.indptr, part.indices, part.data)
         elif isinstance(part, np.ndarray) and part.dtype != object:
-            content = hashlib.sha256(np.ascontiguousarray(part)).digest()
+            content = hashlib.sha256(np.ascontiguousarray(part).data).digest()
             part = digest(part.shape, part.dtype.char, content)
         elif isinstance(part, np.ndarray):
             part = [f"{x.numerator:x}/{x.denominator:x}" for x in part]

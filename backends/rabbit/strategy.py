@@ -9,6 +9,7 @@ from caisar.backends.rabbit.attack import Attacker
 from caisar.backends.rabbit.case import Case
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.problem import Execution
 from caisar.backends.rabbit.system import UnboundedError
 
 _LARGE = 5_000_000
@@ -51,13 +52,18 @@ def bound_all(work: Work) -> bool:
         findings.set_spared(set(range(len(failures))), 0)
         return False
     clock, runs = work.clock, problem.executions
+
+    def bound(run: Execution) -> None:
+        if not clock.expired():
+            problem.bound(run, clock)
+
     if not failures and work.settings.attack and len(runs) <= 2:
         if sum(len(problem.lower(run).weights) for run in runs) > _LARGE:
             _case(work).probe()
         if work.is_done:
             return False
     try:
-        in_parallel(lambda run: clock.expired() or problem.bound(run, clock), runs, work.threads)
+        in_parallel(bound, runs, work.threads)
     except UnboundedError as error:
         if failures:
             raise
