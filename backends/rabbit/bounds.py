@@ -4,13 +4,14 @@ The sweep is the checker's inequality with multipliers read off fixed lines, and
 term. It visits only the rows that a neuron depends on, so a convolution is never made dense.
 """
 
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from caisar.backends.rabbit.checker import UNDERFLOW, Sums, new_sums, rounding, spread
-from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.lanes import WIDE_LANES, filled, load, smaller, some, store, where
 from caisar.backends.rabbit.relax import RELU, SIGN, is_defined, line, span
@@ -44,17 +45,23 @@ def new_sheet(system: System, with_forms: bool) -> Sheet:
     return Sheet(new_sums(system), ranges, np.zeros((system.rows, 4)), wanted, forms)
 
 
-def tighten(system: System, clock: Clock) -> None:
+def tighten(system: System, clock: Clock, threads: int = 1) -> None:
     """Narrow `lower` and `upper` in place, and set `mass`. Out of time, intervals do the rest."""
     sheet, no_pulls = new_sheet(system, with_forms=False), np.zeros((0, WIDE_LANES))
     sheet.wanted[system.neurons :] = True
+    sheets = [sheet, *(sheet._replace(sums=new_sums(system)) for _ in range(threads - 1))]
+
+    def sweep(shares: list[Integers], hand: int) -> None:
+        for rows in shares[hand::threads]:
+            if not clock.expired():
+                by_lines(system, sheets[hand], rows, no_pulls)
+
     for start, stop in pairwise(layers(system)):
         doubtful = by_intervals(system, sheet, start, stop)
         if start and len(doubtful):
-            share = ROWS_A_SWEEP * (1 + _WORK_A_CALL // (system.starts[start] + stop))
-            for first in range(0, len(doubtful), share):
-                if not clock.expired():
-                    by_lines(system, sheet, doubtful[first : first + share], no_pulls)
+            size = ROWS_A_SWEEP * (1 + _WORK_A_CALL // (system.starts[start] + stop))
+            shares = [doubtful[first : first + size] for first in range(0, len(doubtful), size)]
+            in_parallel(partial(sweep, shares), range(min(threads, len(shares))), threads)
         if not draw_lines(system, sheet, start, stop):
             raise UnboundedError("a value may be undefined or too large within the bounds")
 

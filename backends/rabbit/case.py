@@ -4,11 +4,15 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 
 import numpy as np
 
+from caisar.backends.rabbit import budget
 from caisar.backends.rabbit.attack import CLOSE, Attacker
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.findings import Findings
 from caisar.backends.rabbit.logic import Logic, Term
-from caisar.backends.rabbit.regions import FEW, SEVERAL, splitter_for
+from caisar.backends.rabbit.network import Singles
+from caisar.backends.rabbit.quadratic import attempt
+from caisar.backends.rabbit.regions import SEVERAL, is_favourite, splitter_for
+from caisar.backends.rabbit.sharing import share
 from caisar.backends.rabbit.splitter import Splitter
 from caisar.backends.rabbit.tree import Tree
 from caisar.nir.arrays import Mask
@@ -16,8 +20,11 @@ from caisar.nir.formula import Formula, all_of
 
 _TERMS_AT_ONCE = 64
 _FIRST_SLICE = 0.02
+_PROBE_STEPS = 8
+_MOST_FOR_QUADRATIC, _MOST_FAILURES = 5_000_000, 10
+"""Weights, and terms in vain, beyond which the shared-budget bound is not tried."""
 _SECONDS_ALONE = 0.25
-"""With few inputs, splitting the box has so long before neurons are branched on too."""
+"""Where it is the favourite, splitting the box has so long before neurons are branched on too."""
 _ATTACK_STEPS = (30, 4, 100, 4, 4)
 """Rounds take turns: short ones find narrow peaks by chance, and long ones follow ridges."""
 
@@ -26,7 +33,8 @@ class Case:
     """Whether `formula` can hold under the assumption. `advance` may be called again and again.
 
     `met` tells whether a witness of the formula is known. The executions are bounded already, or
-    have only their whole systems: then `probe` works, and `advance` can only split the box.
+    have only their whole systems: then `probe` works, and `advance` can only split the box. With
+    `quadratic`, the terms that a short search leaves open are tried by the shared-budget bound.
     """
 
     def __init__(
@@ -37,7 +45,9 @@ class Case:
         attacker: Attacker | None,
         clock: Clock,
         threads: int = 1,
+        quadratic: bool = False,
     ) -> None:
+        self._quadratic = quadratic
         self._findings, self._problem, self._formula = findings, findings.problem, formula
         self.met, self._attacker, self._threads = met, attacker, threads
         self._whole, self._slice = clock, clock
@@ -59,9 +69,9 @@ class Case:
         self.ended, self.tree = True, None
 
     def probe(self) -> None:
-        """One round of attack, and nothing else."""
-        for _ in self._attack(self._open_terms()):
-            pass
+        """One short round of attack, and nothing else."""
+        terms = [term for term in self._open_terms() if term]
+        self._strike(terms, _PROBE_STEPS, None, self._whole.within(self._whole.left() / 8))
 
     def _decide(self) -> Iterator[None]:
         complete, first = True, self._is_bounded
@@ -106,14 +116,18 @@ class Case:
         done = np.zeros(len(terms), bool)
         splitter = splitter_for(problem, terms, self._whole)
         if splitter is not None:
-            alone = _SECONDS_ALONE if len(splitter.inputs) <= FEW else _FIRST_SLICE
+            alone = _SECONDS_ALONE if is_favourite(splitter) else _FIRST_SLICE
             head_start = self._whole.within(alone if self._is_bounded else np.inf)
             yield from self._spend(splitter, terms, done, head_start)
             if len(splitter.inputs) > SEVERAL and not problem.query.box.integral:
                 splitter = None  # Its joint bound on the whole box was all it had to give.
         if self._is_bounded and not done.all():
             runs = [run for run in problem.runs_of(set().union(*terms)) if not run.refined]
-            in_parallel(lambda run: problem.refine(run, self._whole), runs, self._threads)
+            spell, each = (
+                self._whole.within(self._whole.left() / 2),
+                1 if runs[1:] else self._threads,
+            )
+            in_parallel(lambda run: problem.refine(run, spell, each), runs, self._threads)
             self.tree, self._numbers = self._rooted(terms)
             yield from self._alternate(self.tree, splitter, terms, done)
         return [term for term, refuted in zip(terms, done, strict=True) if not refuted]
@@ -124,21 +138,36 @@ class Case:
         """Give turns to the two searches and the attack. What one refutes, the other drops."""
         turns: list[tuple[Tree | Splitter, float]] = [(tree, 1.0)]
         if splitter is not None:
-            turns = [(tree, 0.1 if len(splitter.inputs) <= FEW else 1.0), (splitter, 1.0)]
+            turns = [(tree, 0.1 if is_favourite(splitter) else 1.0), (splitter, 1.0)]
         seconds, working = _FIRST_SLICE, True
         while working:
             working = False
-            for search, share in turns:
+            for search, part in turns:
                 # The tree gives up at a tie, which no box would decide unless by whole numbers.
                 dropped = done if self._problem.query.box.integral else done | tree.abandoned
                 for root in np.flatnonzero(dropped & ~search.refuted & ~search.abandoned):
                     search.abandon(root)
-                yield from self._spend(search, terms, done, self._whole.within(seconds * share))
+                yield from self._spend(search, terms, done, self._whole.within(seconds * part))
                 if search.size and not done.all():
                     left = np.flatnonzero(~done & ~search.abandoned)
-                    yield from self._attack([terms[k] for k in left], search, seconds * share)
+                    yield from self._attack([terms[k] for k in left], search, seconds * part)
                     working = True
+            if working and seconds == _FIRST_SLICE and self._quadratic:
+                yield from self._by_shared_budget(tree, terms, done)
             seconds = min(2 * seconds, 2.0)
+
+    def _by_shared_budget(self, tree: Tree, terms: list[Term], done: Mask) -> Iterator[None]:
+        if not budget.applies(tree.system) or len(tree.system.weights) > _MOST_FOR_QUADRATIC:
+            return
+        rng, failures = np.random.default_rng(0), 0
+        for root in np.flatnonzero(~done):
+            if failures < _MOST_FAILURES and not self._whole.expired():
+                system = share(self._problem.system([terms[root]])[0])
+                if attempt(system, rng, self._whole).refuted:
+                    self._findings.add_core(terms[root])
+                    done[root] = True
+                failures += not done[root]
+                yield
 
     def _spend(
         self, search: Tree | Splitter, terms: list[Term], done: Mask, effort: Clock
@@ -182,15 +211,18 @@ class Case:
             steps = _ATTACK_STEPS[self._rounds % len(_ATTACK_STEPS)] if search else _ATTACK_STEPS[0]
             near = search.starts if search and not self._rounds % 2 else None
             self._rounds += search is not None
-            reaches = self._attacker.on_terms(terms, steps, self._whole, near)
-            for reach in sorted(reaches, key=lambda reach: reach.loss)[:3]:
-                # A near tie is worth a check only if it is the nearest yet.
-                if (reach.loss <= 0 or reach.loss < self._nearest) and not self.met():
-                    self._findings.offer(reach.t)
-                    self._nearest = reach.loss / 2
+            self._strike(terms, steps, near, self._whole)
             yield
             if spell.expired():
                 return
+
+    def _strike(self, terms: list[Term], steps: int, near: Singles | None, clock: Clock) -> None:
+        reaches = self._attacker.on_terms(terms, steps, clock, near) if self._attacker else []
+        for reach in sorted(reaches, key=lambda reach: reach.loss)[:3]:
+            # A near tie is worth a check only if it is the nearest yet.
+            if (reach.loss <= 0 or reach.loss < self._nearest) and not self.met():
+                self._findings.offer(reach.t)
+                self._nearest = reach.loss / 2
 
     def _exactly(self, term: Term) -> bool:
         """Whether the term is now refuted."""

@@ -15,24 +15,25 @@ _NEARLY = 1e-9
 """A ReLU that crosses 0 by under this share of its mass is linear, up to a radius."""
 
 
-def fold(system: System, outputs: Integers | None = None) -> System:
+def fold(system: System, outputs: Integers | None = None, halt: Mask | None = None) -> System:
     """A smaller system for the given rows, by default the outputs. `system` has its bounds.
 
     In a deep dense network, substitution fills more entries than it removes. There the active
-    neurons stay, as linear rows.
+    neurons stay, as linear rows. If another thread sets `halt[0]`, the result is to be dropped.
     """
     if outputs is None:
         outputs = np.arange(system.neurons, system.rows)
+    halt = np.zeros(1, bool) if halt is None else halt
     lines, bent = _straight(system)
     sums, edges = new_sums(system), layers(system)
     alive = used_by(system, outputs, bent | (lines[:, 0] != 0))
     staying = alive & (bent | ((lines[:, 0] != 0) & (np.diff(system.starts) > 1)))
     room = int(np.diff(system.starts)[alive].sum() + np.diff(system.starts)[outputs].sum())
-    folded = _fold(system, sums, edges, lines, alive & bent, outputs, room)
-    if folded.outputs == len(outputs):
+    folded = _fold(system, sums, edges, lines, alive & bent, outputs, room, halt)
+    if folded.outputs == len(outputs) or halt[0]:
         return folded
     lines[staying & ~bent & (lines[:, 2] > 0), 0] = np.nan
-    folded = _fold(system, sums, edges, lines, staying, outputs, 1 << 62)
+    folded = _fold(system, sums, edges, lines, staying, outputs, 1 << 62, halt)
     folded.curve[: folded.neurons][lines[staying, 0] == 1] = LINEAR
     return folded
 
@@ -81,6 +82,7 @@ def _fold(
     kept: Mask,
     outputs: Integers,
     room: int,
+    halt: Mask,
 ) -> System:
     """The system over the kept rows and the outputs; with -1 outputs if it outgrows `room`."""
     order = np.concatenate((np.nonzero(kept)[0], outputs))
@@ -115,7 +117,7 @@ def _fold(
                 entries += values[j, k] != 0
                 mass[place] += abs(values[j, k]) * magnitude
         pieces.append((places, renamed[found].astype(np.int32), values))
-        if entries > room:
+        if entries > room or halt[0]:
             break
     starts = np.cumsum(sizes)
     columns, weights = np.empty(starts[-1], np.int32), np.empty(starts[-1])

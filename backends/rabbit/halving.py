@@ -61,7 +61,7 @@ def halve(desk: Desk, task: Task, stack: Floats, size: int, most: int) -> tuple[
         alive, box, bounds = parts(record, terms, system.inputs)
         for i in range(rows):
             system.lower[i], system.upper[i] = bounds[i], bounds[rows + i]
-        scores = np.zeros(system.inputs)
+        scores, girth = np.zeros(system.inputs), _girth(box)
         if bound_box(desk, task, box):
             if not _narrow(desk, task, alive, box, weights):
                 size -= 1
@@ -74,6 +74,8 @@ def halve(desk: Desk, task: Task, stack: Floats, size: int, most: int) -> tuple[
                 desk.point[j] = 0.5 * (box[0, j] + box[1, j])
         record[0] = _try_point(desk, task, alive, bounds)
         j, cut = _cut(task, box, scores)
+        if j < 0 and _girth(box) < girth - _NARROWEST:
+            continue  # Clipping left next to a point, which has yet to get bounds of its own.
         if j < 0:
             return size, visit + 1, STUCK
         for k in range(len(record)):
@@ -87,6 +89,14 @@ def halve(desk: Desk, task: Task, stack: Floats, size: int, most: int) -> tuple[
         if record[0] <= _TIE:
             return size, visit + 1, FOUND
     return size, most, GOING
+
+
+@kernel
+def _girth(box: Floats) -> float:
+    total = 0.0
+    for j in range(box.shape[1]):
+        total += box[1, j] - box[0, j]
+    return total
 
 
 @kernel

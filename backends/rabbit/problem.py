@@ -10,9 +10,8 @@ from caisar.backends.rabbit.bounds import tighten
 from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.discrete import Choice, choices, rounded
-from caisar.backends.rabbit.fold import fold
 from caisar.backends.rabbit.gpu.device import Device
-from caisar.backends.rabbit.refine import refine
+from caisar.backends.rabbit.refine import reduced, refine
 from caisar.backends.rabbit.stacking import constrained, stack
 from caisar.backends.rabbit.system import System
 from caisar.nir import boxes, graph
@@ -70,17 +69,17 @@ class Problem:
             run.system = self.lowered(run.atoms)
         return run.system
 
-    def bound(self, run: Execution, clock: Clock) -> None:
+    def bound(self, run: Execution, clock: Clock, threads: int = 1) -> None:
         """Settle the atoms that linear bounds settle, and reduce the system of the others."""
         whole = self.lowered(run.atoms) if run.system is None else run.system
-        tighten(whole, clock)
+        tighten(whole, clock, threads)
         still = self._settle(run, whole)
-        run.system = fold(whole, whole.neurons + np.array(still)) if still else None
+        run.system = reduced(whole, whole.neurons + np.array(still), clock) if still else None
         run.atoms, run.bounded = tuple(run.atoms[k] for k in still), True
 
-    def refine(self, run: Execution, clock: Clock) -> None:
+    def refine(self, run: Execution, clock: Clock, threads: int = 1) -> None:
         if run.system is not None and not run.refined:
-            run.system, run.refined = refine(run.system, clock), True
+            run.system, run.refined = refine(run.system, clock, threads=threads), True
 
     def runs_of(self, numbers: Iterable[int]) -> list[Execution]:
         return list(dict.fromkeys(self.home[number] for number in numbers))

@@ -14,7 +14,7 @@ from caisar.backends.rabbit.twins import joint, paired
 from caisar.nir import graph
 from caisar.nir.arrays import Integers
 
-FEW, SEVERAL = 6, 24
+_FEW, SEVERAL = 6, 24
 """Splitting inputs beats splitting neurons up to the first number, and may up to the second."""
 _MOST_FORMS = 20_000_000
 """A limit on rows times inputs, since each thread keeps an affine form for every row."""
@@ -38,6 +38,11 @@ def splitter_for(problem: Problem, terms: Sequence[Term], clock: Clock) -> Split
     grid[:, whole] = problem.middle[whole], problem.half[whole]
     sets = [[numbers.index(number) for number in term] for term in terms]
     return Splitter(system, len(constraints), sets, grid, twins)
+
+
+def is_favourite(splitter: Splitter) -> bool:
+    """Whether it deserves more time than the tree, which bounds two executions apart."""
+    return len(splitter.inputs) <= (SEVERAL if splitter.is_joint else _FEW)
 
 
 def _compares(problem: Problem, numbers: Sequence[int]) -> bool:

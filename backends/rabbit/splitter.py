@@ -44,6 +44,7 @@ class Splitter:
         members[:, :assumed] = True
         for row, chosen in zip(members, sets, strict=True):
             row[assumed + np.asarray(chosen, np.int64)] = True
+        self.is_joint = twins is not None
         twins = np.full((system.rows, 3), -1) if twins is None else twins
         kinds = np.flatnonzero(np.diff(twins[:, GAP] >= 0)) + 1
         edges = np.union1d(layers(system), kinds)
@@ -150,7 +151,7 @@ class Splitter:
 
     def _root(self) -> Floats:
         box, system = np.repeat([[-1.0], [1.0]], self._system.inputs, axis=1), self._system
-        if self._task.assumed and (self._task.twins >= 0).any():
+        if self._task.assumed and self.is_joint:
             system = self._under_assumption(box)
         terms = np.ones(len(self._task.members))
         return np.concatenate([[np.inf], terms, box.ravel(), system.lower, system.upper])

@@ -9,6 +9,7 @@ from caisar.backends.rabbit.attack import Attacker
 from caisar.backends.rabbit.case import Case
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.names import ALTERNS
 from caisar.backends.rabbit.problem import Execution
 from caisar.backends.rabbit.system import UnboundedError
 
@@ -55,7 +56,7 @@ def bound_all(work: Work) -> bool:
 
     def bound(run: Execution) -> None:
         if not clock.expired():
-            problem.bound(run, clock)
+            problem.bound(run, clock, 1 if len(runs) > 2 else work.threads)
 
     if not failures and work.settings.attack and len(runs) <= 2:
         if sum(len(problem.lower(run).weights) for run in runs) > _LARGE:
@@ -94,5 +95,6 @@ def decide(work: Work) -> None:
 def _case(work: Work) -> Case:
     findings, violation = work.findings, work.findings.problem.query.violation
     return Case(
-        findings, violation, lambda: findings.violated, work.attacker(), work.clock, work.threads
-    )
+        findings, violation, lambda: findings.violated, work.attacker(), work.clock, work.threads,
+        quadratic=work.settings.altern not in ALTERNS,
+    )  # fmt: skip

@@ -15,7 +15,7 @@ from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.gpu.device import Device
 from caisar.backends.rabbit.lanes import LANES
 from caisar.backends.rabbit.leaves import solve_leaf
-from caisar.backends.rabbit.network import FAINT, Singles, network
+from caisar.backends.rabbit.network import FAINT, Network, Singles, network
 from caisar.backends.rabbit.system import System
 from caisar.nir.arrays import Floats, Integers, Mask
 
@@ -23,8 +23,15 @@ AT_ROOT = Pace(steps=40, alpha=0.3, beta=0.3, weight=0.3, decay=0.94)
 IN_TREE = Pace(steps=6, alpha=0.15, beta=0.3, weight=0.1, decay=0.9)
 _SECONDS_A_CALL = 0.03
 _SECONDS_TOGETHER = 0.5
+_WEIGHTS_A_SECOND = 1e8
 MOST_BYTES = 400e6
 """A stack this large is too deep to be emptied."""
+
+
+def paced(pace: Pace, net: Network, clock: Clock) -> Pace:
+    """With fewer steps, if the network is so large that all of them would overrun the clock."""
+    affordable = (max(clock.left(), 0.0) + 0.5) * _WEIGHTS_A_SECOND / (len(net.weights) + 1)
+    return pace._replace(steps=int(min(pace.steps, max(affordable, 1))))
 
 
 class Tree:
@@ -146,12 +153,14 @@ class Tree:
     def _run(self, pace: Pace, batches: int, clock: Clock) -> None:
         self._reserve(MOST_CHILDREN * LANES)
         self.size, stuck = search(
-            self.system, self.net, self.lanes, self.sums, pace, self.stack, self.size, self.tally,
-            batches,
+            self.system, self.net, self.lanes, self.sums, paced(pace, self.net, clock),
+            self.stack, self.size, self.tally, batches,
         )  # fmt: skip
-        self.size -= stuck
         failed = set()
-        for top in range(self.size, self.size + stuck):
+        for solved in range(stuck):
+            if solved and clock.expired():
+                break  # The others stay on the stack.
+            self.size = top = self.size - 1
             root = int(self.stack.root[top])
             if root in failed:
                 continue

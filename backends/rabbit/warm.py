@@ -9,6 +9,8 @@ from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.quadratic import attempt
+from caisar.backends.rabbit.sharing import share
 from caisar.backends.rabbit.splitter import Splitter
 from caisar.backends.rabbit.tree import Tree
 from caisar.nir.formula import Atom
@@ -27,3 +29,10 @@ def warm_up() -> None:
     Attacker(problem, np.random.default_rng(0)).on_terms([Term([0])], 2, clock)
     Tree(problem.margins([0]), [[0]]).bound_roots(clock)
     Splitter(problem.margins([0]), 0, [[0]], np.zeros((2, 2))).branch(clock)
+    # Two neurons that follow one input are chained, and the easy margin is checked.
+    pair = linear([[1.0, 1.0]], relu(linear([[1.0, 0.0], [1.0, 0.0]], free(2)) - [0.1, 0.2]))
+    problem = Problem(Query(box, Atom(pair - 1.0, 0, True)), Lowering())
+    problem.bound(problem.executions[0], clock)
+    system = share(problem.margins([0]))
+    system.offset[-1] += 10.0
+    attempt(system, np.random.default_rng(0), clock)
