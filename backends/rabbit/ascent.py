@@ -24,7 +24,7 @@ from caisar.backends.rabbit.lanes import (
     where,
 )
 from caisar.backends.rabbit.network import Network, Singles, gather, scatter
-from caisar.backends.rabbit.relax import RELU, floor, useful_slopes
+from caisar.backends.rabbit.relax import RELU, code, floor, useful_slopes
 from caisar.backends.rabbit.system import LINEAR
 
 LOWER, UPPER, PARAMETER, BETA = range(4)
@@ -245,7 +245,7 @@ def _fit_curves(net: Network, lanes: Lanes) -> None:
     So the steps evaluate no curve. A lane keeps its fit while its bounds stay the same.
     """
     for place, i in enumerate(net.smooth):
-        table, curve = lanes.curves[place], np.int64(net.curve[i])
+        table, curve = lanes.curves[place], code(net.curve[i])
         for lane in range(LANES):
             low, high = lanes.state[LOWER, i, lane], lanes.state[UPPER, i, lane]
             if table[_FOR, lane] == low and table[_FOR + 1, lane] == high:

@@ -14,7 +14,7 @@ from caisar.backends.rabbit.checker import UNDERFLOW, Sums, new_sums, rounding, 
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.lanes import WIDE_LANES, filled, load, smaller, some, store, where
-from caisar.backends.rabbit.relax import RELU, SIGN, is_defined, line, span
+from caisar.backends.rabbit.relax import RELU, SIGN, code, is_defined, line, span
 from caisar.backends.rabbit.system import LARGEST, LINEAR, System, UnboundedError
 from caisar.nir.arrays import Floats, Integers, Mask
 
@@ -125,7 +125,7 @@ def draw_lines(system: System, sheet: Sheet, start: int, stop: int) -> bool:
     """Set the rows' lines and ranges. False if some value may be undefined or too large."""
     ranges, lines = sheet.ranges, sheet.lines
     for i in range(start, stop):
-        curve, lower, upper = np.int64(system.curve[i]), system.lower[i], system.upper[i]
+        curve, lower, upper = code(system.curve[i]), system.lower[i], system.upper[i]
         if not (system.mass[i] < LARGEST and is_defined(curve, lower, upper)):
             return False
         low, high = span(curve, lower, upper)

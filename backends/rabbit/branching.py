@@ -5,9 +5,10 @@ leaves the stack only when the checker closes it, when children that cover it re
 it is handed back as stuck.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from caisar.backends.rabbit.ascent import (
     AVERAGE,
@@ -25,7 +26,7 @@ from caisar.backends.rabbit.checker import Sums, certify
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.lanes import LANES, filled, larger, load, root, smaller, store, where
 from caisar.backends.rabbit.network import Network, Singles
-from caisar.backends.rabbit.relax import OPEN, PIVOT, RELU, SIGN, value
+from caisar.backends.rabbit.relax import OPEN, PIVOT, RELU, SIGN, code, value
 from caisar.backends.rabbit.system import System
 from caisar.nir.arrays import Floats, Integers, Mask
 
@@ -42,6 +43,13 @@ class Stack(NamedTuple):
     """The part of its root's tree that each subproblem stands for."""
     bound: Floats
     """The parent's bound."""
+
+    @property
+    def arrays(self) -> tuple[NDArray[Any], ...]:
+        return tuple(self)
+
+    def copy_of(self, places: slice | Integers) -> "Stack":
+        return Stack(*(array[places].copy() for array in self.arrays))
 
 
 class Tally(NamedTuple):
@@ -172,7 +180,7 @@ def _choose(net: Network, lanes: Lanes, count: int) -> tuple[Integers, Singles]:
 
 @kernel
 def _smooth_cost(net: Network, lanes: Lanes, i: int, lane: int) -> tuple[float, float]:
-    curve, work = np.int64(net.curve[i]), lanes.work
+    curve, work = code(net.curve[i]), lanes.work
     lower, upper = lanes.state[LOWER, i, lane], lanes.state[UPPER, i, lane]
     point = np.float32(0.5 * lower + 0.5 * upper)
     if curve == SIGN:
@@ -188,7 +196,7 @@ def _smooth_cost(net: Network, lanes: Lanes, i: int, lane: int) -> tuple[float, 
     if abs(PIVOT[curve] - point) < 0.3 * (upper - lower):
         point = np.float32(PIVOT[curve])
     cost = abs(work[i, G, lane]) * gap
-    return (cost if cost > 0 else 0.0), point
+    return (cost if cost > 0 else 0.0), float(point)
 
 
 @kernel

@@ -146,7 +146,7 @@ class Case:
                 # The tree gives up at a tie, which no box would decide unless by whole numbers.
                 dropped = done if self._problem.query.box.integral else done | tree.abandoned
                 for root in np.flatnonzero(dropped & ~search.refuted & ~search.abandoned):
-                    search.abandon(root)
+                    search.abandon(int(root))
                 yield from self._spend(search, terms, done, self._whole.within(seconds * part))
                 if search.size and not done.all():
                     left = np.flatnonzero(~done & ~search.abandoned)

@@ -74,7 +74,7 @@ class Rows:
         """`factor` is within a relative `error` of the true one."""
         each = np.repeat(factor, self.sizes) if np.ndim(factor) else factor
         slack = (self.slack + error + 2 * UNIT) * (1 + 2 * (self.slack + error))
-        radius = self.radius * abs(factor) + UNDERFLOW
+        radius = self.radius * np.abs(factor) + UNDERFLOW
         return Rows(
             self.sizes, self.columns, self.weights * each, self.offset * factor, radius, slack
         )

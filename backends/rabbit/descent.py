@@ -17,7 +17,7 @@ from caisar.backends.rabbit.lanes import (
     where,
 )
 from caisar.backends.rabbit.network import Network, Singles, gather, scatter
-from caisar.backends.rabbit.relax import RELU, SIGN, slope, value
+from caisar.backends.rabbit.relax import RELU, SIGN, code, slope, value
 from caisar.backends.rabbit.system import LINEAR
 from caisar.nir.arrays import Integers
 
@@ -87,7 +87,7 @@ def _evaluate(net: Network, walk: Walk) -> None:
     for j in range(net.inputs):
         scatter(load(walk.point, j), starts[j], starts[j + 1], rows, weights, z)
     for i in range(len(net.offset) - net.outputs):
-        curve = np.int64(net.curve[i])
+        curve = code(net.curve[i])
         if curve == LINEAR:
             store(slopes, i, 1.0)
         elif curve == RELU:  # A faint slope when off lets a lane find its way off a plateau.

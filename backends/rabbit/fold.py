@@ -7,7 +7,7 @@ from caisar.backends.rabbit.bounds import by_support, layers
 from caisar.backends.rabbit.checker import UNDERFLOW, Sums, new_sums, rounding, spread
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.lanes import WIDE_LANES, filled, load, some, store
-from caisar.backends.rabbit.relax import RELU, SIGN, span
+from caisar.backends.rabbit.relax import RELU, SIGN, code, span
 from caisar.backends.rabbit.system import LINEAR, System
 from caisar.nir.arrays import Floats, Integers, Mask
 
@@ -104,18 +104,18 @@ def _fold(
     entries = 0
     for places in groups:
         found, values = _substitute(system, sums, lines, kept, order[places])
-        for k, place in enumerate(places):
-            offset[place], radius[place] = sums.spare[0, k], sums.spare[1, k]
+        for lane, at in enumerate(places):
+            offset[at], radius[at] = sums.spare[0, lane], sums.spare[1, lane]
         for j in range(len(found)):
             magnitude = 1.0
             if found[j] >= inputs:
                 i = found[j] - inputs
-                low, high = span(np.int64(system.curve[i]), system.lower[i], system.upper[i])
+                low, high = span(code(system.curve[i]), system.lower[i], system.upper[i])
                 magnitude = max(-low, high)
-            for k, place in enumerate(places):
-                sizes[place + 1] += values[j, k] != 0
-                entries += values[j, k] != 0
-                mass[place] += abs(values[j, k]) * magnitude
+            for lane, at in enumerate(places):
+                sizes[at + 1] += values[j, lane] != 0
+                entries += values[j, lane] != 0
+                mass[at] += abs(values[j, lane]) * magnitude
         pieces.append((places, renamed[found].astype(np.int32), values))
         if entries > room or halt[0]:
             break

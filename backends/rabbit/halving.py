@@ -12,7 +12,7 @@ import numpy as np
 from caisar.backends.rabbit.bounds import ROWS_A_SWEEP, Sheet, by_intervals, by_lines, draw_lines
 from caisar.backends.rabbit.clipping import clip, combine, least, pad, snap
 from caisar.backends.rabbit.jit import kernel
-from caisar.backends.rabbit.relax import RELU, value
+from caisar.backends.rabbit.relax import RELU, code, value
 from caisar.backends.rabbit.system import LINEAR, System
 from caisar.backends.rabbit.twins import FIRST, GAP, SECOND, choose_form, looseness
 from caisar.nir.arrays import Floats, Integers, Mask
@@ -233,7 +233,7 @@ def _try_point(desk: Desk, task: Task, alive: Floats, bounds: Floats) -> float:
             for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 product = weights[k] * h[np.uint32(columns[k])]
                 z, mass = z + product, mass + abs(product)
-            h[inputs + i] = z if system.curve[i] == LINEAR else value(np.int64(system.curve[i]), z)
+            h[inputs + i] = z if system.curve[i] == LINEAR else value(code(system.curve[i]), z)
             scale[i] += mass
     nearest = np.inf
     for term in range(len(alive)):

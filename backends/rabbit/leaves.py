@@ -57,6 +57,8 @@ def solve_leaf(system: System, sums: Sums, state: Singles, clock: Clock) -> Leaf
     if not solution.success:
         return Leaf(False, np.zeros(system.outputs, bool), None)
     multipliers, bound = solution.eqlin.marginals, np.zeros(1)
-    lane = (np.array(x[:, None], np.float32, order="C") for x in (multipliers, *state[:2]))
-    certify(system, sums, *lane, np.zeros(1, np.int64), bound)
+    a, lower, upper = (
+        np.array(x[:, None], np.float32, order="C") for x in (multipliers, *state[:2])
+    )
+    certify(system, sums, a, lower, upper, np.zeros(1, np.int64), bound)
     return Leaf(bool(bound[0] > 0), multipliers[neurons:] != 0, solution.x[:inputs])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.lanes import filled, load, store
-from caisar.backends.rabbit.relax import RELU, span
+from caisar.backends.rabbit.relax import RELU, code, span
 from caisar.backends.rabbit.system import LINEAR, System
 from caisar.nir.arrays import Floats, Integers
 
@@ -43,7 +43,7 @@ def network(system: System, faint: float) -> Network:
     size, inputs = len(system.offset), system.inputs
     middle, half = np.zeros(inputs + size), np.ones(inputs + size)
     for i in range(size):
-        low, high = span(np.int64(system.curve[i]), system.lower[i], system.upper[i])
+        low, high = span(code(system.curve[i]), system.lower[i], system.upper[i])
         middle[inputs + i], half[inputs + i] = (high + low) / 2, (high - low) / 2
     offset, starts = system.offset.copy(), np.zeros(inputs + size + 2, np.int64)
     keep, octaves = np.zeros(len(system.weights), np.bool_), np.zeros(_OCTAVES)
@@ -88,7 +88,7 @@ def _threshold(columns: Any, weights: Floats, half: Floats, faint: float, octave
     octaves[:] = 0
     for k in range(len(columns)):
         share = abs(weights[k]) * half[columns[k]] / total
-        octave = 1023 - (np.float64(share).view(np.int64) >> 52)
+        octave = int(1023 - (np.float64(share).view(np.int64) >> 52))
         octaves[min(max(octave, 0), _OCTAVES - 1)] += share
     dropped, octave = 0.0, _OCTAVES
     while octave > 0 and dropped + octaves[octave - 1] <= faint:

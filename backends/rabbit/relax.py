@@ -1,5 +1,8 @@
 """Lines under and over a curve, derived from its value, slope and shape in `nir.curves`."""
 
+from collections.abc import Callable
+from typing import cast
+
 import numpy as np
 
 from caisar.backends.rabbit.jit import kernel
@@ -20,6 +23,8 @@ _UNDERFLOW = 1e-290
 _BISECTIONS = 14
 _SAMPLES = 12
 
+code = cast(Callable[[np.int8], int], np.int64)
+"""A stored curve as kernels take it: with one width, each is compiled once."""
 value = kernel(curves.value)
 slope = kernel(curves.slope)
 

@@ -132,7 +132,7 @@ class Splitter:
                 self._misses += 1
                 if end == STUCK or self._misses > _MOST_MISSES:
                     lost |= self._parts(left[-1])[0] > 0
-        for root in np.flatnonzero(lost):
+        for root in np.flatnonzero(lost).tolist():
             self.abandon(root)
 
     def _parts(self, record: Floats) -> tuple[Floats, Floats, Floats]:

@@ -43,10 +43,8 @@ class Tree:
         self.system, self.net, self.device = system, network(system, FAINT), device
         self.lanes, self.sums = new_lanes(self.net), new_sums(system)
         count = len(sets)
-        self.tally = Tally(
-            np.zeros(count), np.zeros(count, np.int64), np.zeros((count, system.outputs), bool)
-        )
         self.abandoned = np.zeros(count, bool)
+        self.tally = self._new_tally()
         self.candidates: list[Floats] = []
         """Points from leaves that no bound could close: counterexamples, or ties."""
         fields = 4 if len(self.net.smooth) else 3
@@ -83,12 +81,12 @@ class Tree:
 
     def bound_roots(self, clock: Clock, pace: Pace = AT_ROOT) -> None:
         """The first, longer ascent. It leaves each open root split once."""
-        waiting = Stack(*(field[: self.size].copy() for field in self.stack))
+        waiting = self.stack.copy_of(slice(self.size))
         self.size = 0
         for first in range(0, len(waiting.root), LANES):
-            below = Stack(*(field[: self.size].copy() for field in self.stack))
+            below = self.stack.copy_of(slice(self.size))
             self.size = 0
-            self.push(Stack(*(field[first : first + LANES] for field in waiting)))
+            self.push(waiting.copy_of(slice(first, first + LANES)))
             if not clock.expired():
                 self._run(pace, 1, clock)
             self.push(below)
@@ -112,15 +110,16 @@ class Tree:
         hands = [copy.copy(self) for _ in range(threads)]
         for place, hand in enumerate(hands):
             hand.lanes, hand.sums = new_lanes(self.net), new_sums(self.system)
-            hand.tally = Tally(*map(np.zeros_like, self.tally))
-            hand.stack = Stack(*(field[place : self.size : threads].copy() for field in self.stack))
+            hand.tally = self._new_tally()
+            hand.stack = self.stack.copy_of(slice(place, self.size, threads))
             hand.size = len(hand.stack.root)
         in_parallel(lambda hand: hand.branch(clock, 1, pace), hands, threads)
         self.size, self.lanes = 0, hands[0].lanes
         for hand in hands:
-            self.push(Stack(*(field[: hand.size] for field in hand.stack)))
-            for total, part in zip(self.tally, hand.tally, strict=True):
-                total += part
+            self.push(hand.stack.copy_of(slice(hand.size)))
+            self.tally.closed[:] += hand.tally.closed
+            self.tally.visited[:] += hand.tally.visited
+            self.tally.used[:] |= hand.tally.used
         # The deepest go back on top, or the stack would grow with every deal.
         order = np.argsort(-self.stack.share[: self.size], kind="stable")
         self._keep(order[~self.abandoned[self.stack.root[order]]])
@@ -130,23 +129,28 @@ class Tree:
         self.abandoned[root] = True
         self._keep(np.flatnonzero(self.stack.root[: self.size] != root))
 
+    def _new_tally(self) -> Tally:
+        count = len(self.abandoned)
+        used = np.zeros((count, self.system.outputs), bool)
+        return Tally(np.zeros(count), np.zeros(count, np.int64), used)
+
     def _keep(self, kept: Integers) -> None:
-        for field in self.stack:
+        for field in self.stack.arrays:
             field[: len(kept)] = field[kept]
         self.size = len(kept)
 
     def push(self, more: Stack) -> None:
         count = len(more.root)
         self._reserve(count)
-        for field, values in zip(self.stack, more, strict=True):
+        for field, values in zip(self.stack.arrays, more.arrays, strict=True):
             field[self.size : self.size + count] = values
         self.size += count
 
     def _reserve(self, count: int) -> None:
         if self.size + count > len(self.stack.root):
             room = 2 * (self.size + count)
-            grown = Stack(*(np.empty((room, *f.shape[1:]), f.dtype) for f in self.stack))
-            for new, old in zip(grown, self.stack, strict=True):
+            grown = Stack(*(np.empty((room, *f.shape[1:]), f.dtype) for f in self.stack.arrays))
+            for new, old in zip(grown.arrays, self.stack.arrays, strict=True):
                 new[: self.size] = old[: self.size]
             self.stack = grown
 

@@ -14,7 +14,7 @@ from scipy import sparse
 from caisar.backends.rabbit.bounds import Sheet, layers
 from caisar.backends.rabbit.checker import UNDERFLOW, rounding
 from caisar.backends.rabbit.jit import kernel
-from caisar.backends.rabbit.relax import PIVOT, RELU, SIGN, is_defined, slope, span
+from caisar.backends.rabbit.relax import PIVOT, RELU, SIGN, code, is_defined, slope, span
 from caisar.backends.rabbit.system import LARGEST, LINEAR, System
 from caisar.nir.arrays import Floats, Integers, Mask
 from caisar.nir.curves import RELATIVE_ERROR
@@ -114,7 +114,7 @@ def _order(system: System, second: Integers, bent: Mask) -> Integers:
 def choose_form(system: System, sheet: Sheet, twins: Integers, i: int) -> None:
     """Let row `i` be `h' - h` itself, or `z' - z` between two lines: whichever loses less."""
     first, second, gap = twins[FIRST], twins[SECOND], twins[GAP]
-    curve, ranges, lines = np.int64(system.curve[first]), sheet.ranges, sheet.lines
+    curve, ranges, lines = code(system.curve[first]), sheet.ranges, sheet.lines
     low, high = system.lower[gap], system.upper[gap]
     hull = (
         min(system.lower[first], system.lower[second]),

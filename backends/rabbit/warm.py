@@ -29,10 +29,13 @@ def warm_up() -> None:
     Attacker(problem, np.random.default_rng(0)).on_terms([Term([0])], 2, clock)
     Tree(problem.margins([0]), [[0]]).bound_roots(clock)
     Splitter(problem.margins([0]), 0, [[0]], np.zeros((2, 2))).branch(clock)
-    # Two neurons that follow one input are chained, and the easy margin is checked.
-    pair = linear([[1.0, 1.0]], relu(linear([[1.0, 0.0], [1.0, 0.0]], free(2)) - [0.1, 0.2]))
-    problem = Problem(Query(box, Atom(pair - 1.0, 0, True)), Lowering())
-    problem.bound(problem.executions[0], clock)
-    system = share(problem.margins([0]))
-    system.offset[-1] += 10.0
-    attempt(system, np.random.default_rng(0), clock)
+    _warm_up_quadratic(box)
+
+
+def _warm_up_quadratic(box: Box) -> None:
+    """On a system with neurons to chain, and a margin that only a parabola proves positive."""
+    mix = np.array([[1.0, 1.0], [1.0, -1.0], [1.0, 1.0]])
+    output = linear(np.ones((1, 3)), relu(linear(mix, free(2)) + np.array([0.0, 0.0, 0.1])))
+    problem = Problem(Query(box, Atom(output - 4.8, 0, True)), Lowering())
+    problem.bound(problem.executions[0], Clock())
+    attempt(share(problem.margins([0])), np.random.default_rng(0), Clock())
