@@ -125,10 +125,17 @@ class Findings:
             if i not in self.safe
             for atom in atoms(failure)
         }
+        # With the atoms that fell alone, to any bound, the list is enough to derive the count.
+        known = dict(problem.known)
+        alone = [Term([number]) for number in owner if known.get(number) is False]
+        joint = [
+            core
+            for core in list(self.cores)
+            if len(core) > 1 and all(n in owner and known.get(n, True) for n in core)
+        ]
         cores = tuple(
             tuple((owner[number], problem.atoms[number]) for number in sorted(core))
-            for core in list(self.cores)
-            if core and all(n in owner and (len(core) == 1 or n not in problem.known) for n in core)
+            for core in [*joint, *alone]
         )
         return Count(lower, upper, rows, cores if lower > len(self.safe) else ())
 

@@ -1,0 +1,79 @@
+"""Counting goals: the reasoning from cores to a count, and the cores that are reported."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from support.graphs import random_network
+from support.oracle import count_range, is_violated
+from support.queries import k_uap, predictions, results
+from support.seeds import seeded
+
+from caisar.backends.protocol import Settings
+from caisar.backends.rabbit import counting
+from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.counter import Counter
+from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.prover import Rabbit
+from caisar.nir.formula import all_of, atoms, truth
+from caisar.nir.result import Verdict
+
+
+def query_of(rng, rows, sizes=(4, 6, 3), eps=0.6, top=1):
+    model, x = random_network(rng, sizes), rng.normal(size=(rows, sizes[0]))
+    return k_uap(model, x, predictions(model, x), eps, rows // 2, top)
+
+
+def most_failures(failures, cores):
+    """By brute force over all sets of atoms that hold no core."""
+    every, most = atoms(*failures), 0
+    for chosen in product([False, True], repeat=len(every)):
+        true = {atom for atom, is_true in zip(every, chosen, strict=True) if is_true}
+        if not any(core <= true for core in cores):
+            most = max(most, sum(truth(failures, true.__contains__)))
+    return most
+
+
+@pytest.mark.parametrize("top", [1, 2])
+@seeded(4)
+def test_the_counter_agrees_with_brute_force(seed, top):
+    rng = np.random.default_rng(seed)
+    problem = Problem(query_of(rng, 3, (4, 4), top=top), Lowering())
+    findings = Findings(problem, lambda point: None)
+    counter, cores = Counter(findings, Clock()), []
+    counter.form_pools([[0, 1, 2]])
+    for _ in range(14):
+        core = rng.choice(9, rng.choice([1, 2, 2, 2, 3]), replace=False).tolist()
+        cores.append({problem.atoms[number] for number in core})
+        findings.add_core(core)
+        counter.update()
+    most = most_failures(problem.query.failures, cores)
+    assert findings.bracket[0] == 3 - most
+    assert len(counter.worst_case(0, {}, rng)) == most
+
+
+@seeded(4)
+def test_reported_cores_are_true_and_give_the_count(seed):
+    query = query_of(np.random.default_rng(seed), 6)
+    [result] = results(Rabbit(Settings(measure=True)), [query])
+    count = result.count
+    cores = [{atom for _, atom in core} for core in count.cores]
+    assert all(is_violated(query, all_of(core)) is not True for core in cores)
+    assert all(atom in atoms(query.failures[row]) for core in count.cores for row, atom in core)
+    rows = zip(query.failures, count.rows, strict=True)
+    open_rows = [failure for failure, verdict in rows if verdict is not Verdict.VALID]
+    if count.lower > 6 - len(open_rows):
+        assert most_failures(open_rows, cores) == 6 - count.lower
+    assert count.lower == count.upper
+
+
+@seeded(2)
+def test_pools_merge_until_the_bracket_closes(seed, monkeypatch):
+    monkeypatch.setattr(counting, "_POOL", 3)
+    query = query_of(np.random.default_rng(seed), 12, eps=0.8)
+    [result] = results(Rabbit(Settings(measure=True)), [query])
+    least, most = count_range(query)
+    assert least <= result.count.lower == result.count.upper <= most
+    assert result.count.lower > result.count.rows.count(Verdict.VALID)
