@@ -33,14 +33,7 @@ class Engine:
         )
         warm_up()
 
-    def prepare(self, query: Query) -> None:
-        if query.failures and self._strategy is strongest:
-            from caisar.backends.rabbit.warm_counting import warm_up_counting
-
-            warm_up_counting()
-
     def prove(self, index: int, query: Query, budget: Budget, confirm: Confirm) -> Iterator[Update]:
-        self.prepare(query)
         clock = Clock(budget.deadline, budget.stop).within(budget.seconds)
         problem = Problem(pruned(query, budget), self._lowering, self._device)
         findings = Findings(problem, partial(confirm, index))

@@ -32,8 +32,8 @@ class Rabbit:
 
     def refusal(self, query: Query) -> str | None:
         """Nothing is refused. This is asked before any clock starts, so it is the time to load."""
-        if query.failures or (self._engine is None and not has_kernel(query.violation)):
-            self._loaded().prepare(query)
+        if self._engine is None and (query.failures or not has_kernel(query.violation)):
+            self._loaded()
         return None
 
     def prove(self, queries: Sequence[Query], budget: Budget, confirm: Confirm) -> Iterator[Update]:

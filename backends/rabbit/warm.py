@@ -7,6 +7,7 @@ import numpy as np
 from caisar.backends.rabbit.attack import Attacker
 from caisar.backends.rabbit.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.guide import Guide, overlaps, planes
 from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.quadratic import attempt
@@ -30,6 +31,10 @@ def warm_up() -> None:
     Tree(problem.margins([0]), [[0]]).bound_roots(clock)
     Splitter(problem.margins([0]), 0, [[0]], np.zeros((2, 2))).branch(clock)
     _warm_up_quadratic(box)
+    guide = Guide(np.zeros(1), overlaps(planes(problem.margins([0]))))
+    guide.promising(np.zeros(1, np.int64), np.zeros(1))
+    guide.guess(np.zeros((1, 1), np.int64))
+    guide.learn(np.zeros(1, np.int64), 0.0)
 
 
 def _warm_up_quadratic(box: Box) -> None:
