@@ -104,10 +104,12 @@ def test_reduction_keeps_the_outputs_and_its_bounds_hold(reduce, seed):
     assert_within(z, system.lower, system.upper)
 
 
-def test_refinement_narrows_a_deep_network():
+@pytest.mark.parametrize("threads", [1, 2])
+def test_refinement_narrows_a_deep_network(threads):
     system = fold(bounded(random_network(np.random.default_rng(0), (4, 20, 20, 20, 20, 2))))
     widths = [
-        (s.upper - s.lower)[s.curve != LINEAR].sum() for s in (system, refine(system, Clock()))
+        (s.upper - s.lower)[s.curve != LINEAR].sum()
+        for s in (system, refine(system, Clock(), threads=threads))
     ]
     assert widths[1] < 0.9 * widths[0]
 

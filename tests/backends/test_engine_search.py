@@ -103,7 +103,7 @@ def test_the_tree_refutes_a_margin_that_its_root_cannot(curve):
     tree = Tree(shifted(system, 0.1 * np.ptp(seen) - seen.min()), [[0]])
     tree.bound_roots(Clock())
     assert not tree.refuted[0]
-    tree.branch(Clock().within(60))
+    tree._branch_together(Clock().within(60), 2, IN_TREE)
     assert tree.refuted[0] and tree.tally.closed[0] == pytest.approx(1)
 
 
