@@ -1,21 +1,37 @@
 """Stanford's `.nnet` text format: dense layers with a ReLU between them.
 
-The model is the layers alone. The header's input bounds, means and ranges are not applied, so
-that a network means the same as its ONNX conversion, and properties are in normalised units.
+The model is the layers alone, so that a network means the same as its ONNX conversion. The header's
+bounds, means and ranges are kept aside, to catch a property that is written in raw units.
 """
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from caisar.models.files import read_text
+from caisar.nir.arrays import Floats
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph, free, linear, relu
 
-_UNUSED_LINES = ("the flag", "the minima", "the maxima", "the means", "the ranges")
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NormalisedNetwork(Graph):
+    """Layers whose header says that they work in other units than the raw ones."""
+
+    raw: Floats
+    """The least and the greatest value of each input, as two rows."""
+    normalised: Floats
+
+    def raw_input(self, lower: Floats, upper: Floats) -> int | None:
+        """An input that shows the box to be in raw units: it fits those, and no others."""
+        misses_raw, misses = (
+            (upper < least) | (lower > most) for least, most in (self.raw, self.normalised)
+        )
+        return int(misses.argmax()) if misses.any() and not misses_raw.any() else None
 
 
 def read_nnet(path: Path) -> Graph:
@@ -24,15 +40,22 @@ def read_nnet(path: Path) -> Graph:
     sizes = lines.sizes("the sizes of the layers", layers + 1)
     if (sizes[0], sizes[-1]) != (inputs, outputs):
         raise lines.error(f"the sizes do not go from {inputs} inputs to {outputs} outputs")
-    for what in _UNUSED_LINES:
-        lines.cells(what)
+    lines.cells("the flag")
+    header = [lines.values(f"the {what}") for what in ("minima", "maxima", "means", "ranges")]
     node = free(inputs)
     for layer, (width, height) in enumerate(pairwise(sizes), 1):
         weights = [lines.numbers(f"weights of layer {layer}", width) for _ in range(height)]
         biases = [lines.numbers(f"a bias of layer {layer}", 1) for _ in range(height)]
         node = linear(np.array(weights), relu(node) if layer > 1 else node) + np.ravel(biases)
     lines.end()
-    return Graph(inputs, node, name=path.name, input_shape=(inputs,))
+    minima, maxima, means, ranges = map(np.array, header)
+    # Writers with nothing to normalise fill these lines with zeros, and not always enough of them.
+    filled = len(minima) == len(maxima) == inputs <= len(means) == len(ranges) and ranges.all()
+    if not filled or not (means.any() or (ranges != 1).any()):
+        return Graph(inputs, node, path.name, (inputs,))
+    raw = np.array([minima, maxima])
+    normalised = np.sort((raw - means[:inputs]) / ranges[:inputs], axis=0)
+    return NormalisedNetwork(inputs, node, path.name, (inputs,), raw=raw, normalised=normalised)
 
 
 class _Lines:
@@ -47,14 +70,16 @@ class _Lines:
             raise self.error(f"the file ends where it should have {what}")
         return cells
 
-    def numbers(self, what: str, count: int) -> list[float]:
-        cells = self.cells(what)
-        if len(cells) != count:
-            raise self.error(f"this line has {len(cells)} values, not {count}, for {what}")
+    def values(self, what: str) -> list[float]:
         try:
-            numbers = [float(cell) for cell in cells]
+            return [float(cell) for cell in self.cells(what)]
         except ValueError:
             raise self.error(f"this line should have only numbers, for {what}") from None
+
+    def numbers(self, what: str, count: int) -> list[float]:
+        numbers = self.values(what)
+        if len(numbers) != count:
+            raise self.error(f"this line has {len(numbers)} values, not {count}, for {what}")
         if not all(map(math.isfinite, numbers)):
             raise self.error("a number is NaN or infinite")
         return numbers

@@ -7,7 +7,7 @@ from caisar.spec_lang import props
 from caisar.spec_lang.context import Context, RowGroup
 from caisar.spec_lang.diagnostics import Span, error_at
 from caisar.spec_lang.goal import Claim, Obligation
-from caisar.spec_lang.obligations import Part, obligations, together
+from caisar.spec_lang.obligations import Part, note_complement, obligations, together
 from caisar.spec_lang.props import ForReals, Gate, Prop, Rows, Symbolic, Test, Variable
 from caisar.spec_lang.region import UnboundedError, inhabited_box, is_on_inputs
 
@@ -25,7 +25,11 @@ def _parts(prop: Prop, context: Context) -> list[Part]:
     if isinstance(prop, ForReals):
         return _parts(prop.body, _entered(prop, context))
     if isinstance(prop, Rows) and _is_row_by_row(prop, context):
-        return [_over_rows(prop, context)]
+        if not (prop.counted and (context.hypotheses or context.escapes)):
+            return [_over_rows(prop, context)]
+        # What stands beside a count may settle the goal, but must not add rows to the count.
+        alone = _over_rows(prop, replace(context, hypotheses=(), escapes=()))
+        return together(1, [[alone], _leaf(False, context)])
     if not (isinstance(prop, Symbolic) and prop.structured):
         return _leaf(prop, context)
     if isinstance(prop, Gate):
@@ -93,16 +97,13 @@ def _beside(either: Gate, context: Context, chosen: Symbolic | None = None) -> C
 
 def _is_row_by_row(rows: Rows, context: Context) -> bool:
     """`forall` distributes over all rows, but not over a count of them."""
-    total = len(rows.predicate.table)
-    if context.group is not None:
-        return False
-    if context.variables:
-        return not rows.counted and rows.needed == total
-    return rows.needed <= total or not (context.hypotheses or context.escapes)
+    every = not rows.counted and rows.needed == len(rows.predicate.table)
+    return context.group is None and (every or not context.variables)
 
 
 def _over_rows(rows: Rows, context: Context) -> Claim:
     predicate, parts = rows.predicate, dict[int, Part]()
+    note_complement(rows, context)
     for label, members in predicate.table.rows_by_label.items():
         group = RowGroup(predicate.table, predicate.placeholder, members)
         each = _parts(predicate.templates[label], replace(context, group=group))

@@ -15,6 +15,7 @@ from caisar.spec_lang.evaluator import Evaluator
 from caisar.spec_lang.goal import Goal
 from caisar.spec_lang.interrupts import Stuck
 from caisar.spec_lang.resources import Resources
+from caisar.spec_lang.units import unit_warnings
 
 
 def compile_theory(
@@ -62,6 +63,7 @@ def _compile(goal: CheckedGoal, machine: Evaluator) -> Goal:
             f"{span.place}: `{goal.name}` holds vacuously or trivially, whatever any model computes"
         )
     models = machine.executed
+    machine.warnings += unit_warnings(claim, models)
     feature_names = [t.data.columns for t in machine.tables] + [m.feature_names for m in models]
     return Goal(
         goal.theory,

@@ -38,6 +38,8 @@ class Evaluator:
         self.executed: list[Graph] = []
         self.tables: list[Table] = []
         self.warnings: list[str] = []
+        self.row = ""
+        """The place of the dataset row that is being evaluated on its own numbers."""
         self._findings, self._constants = findings, dict(defined)
         self._steps = self._elements = self._depth = 0
         self._numbers = count()

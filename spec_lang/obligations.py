@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from typing import TypeAlias
@@ -20,7 +21,16 @@ from caisar.spec_lang.explanations import Wording
 from caisar.spec_lang.folding import folded
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.lowering import Lowering
-from caisar.spec_lang.props import Prop, Quantified, Relation, Rows, Symbolic, Test, Variable
+from caisar.spec_lang.props import (
+    Prop,
+    Quantified,
+    Relation,
+    RowPredicate,
+    Rows,
+    Symbolic,
+    Test,
+    Variable,
+)
 from caisar.spec_lang.region import Region, is_linear, is_on_inputs, region_of
 from caisar.spec_lang.source import Block, TheorySource
 
@@ -34,6 +44,15 @@ def together(needed: int, members: Sequence[list[Part]]) -> list[Part]:
     if len(members) == needed == 1:
         return members[0]
     return [Claim(needed, parts) for parts in zip(*members, strict=True)]
+
+
+def note_complement(rows: Rows, context: Context) -> None:
+    """Only lower ends of counts are proved, so an upper limit is one on the other rows."""
+    if rows.predicate.negated:
+        context.warnings.append(
+            f"{context.goal.place}: this goal limits a count from above, so the count that is"
+            " reported is of the other rows: those on which the predicate is false"
+        )
 
 
 def obligations(context: Context) -> list[Part]:
@@ -50,6 +69,9 @@ def obligations(context: Context) -> list[Part]:
         region = region_of(variables, [*_bounds(hypotheses), *pinned])
         others = [prop for prop in hypotheses if not _is_bound(prop)]
         cases.append(_Case(context, region, others, count))
+    if count and context.group is None:
+        note_complement(count, context)
+        cases[0].require_inhabited(count.predicate)
     if not context.may_be_empty:
         vacuity.report(context, [case.suspicions() for case in cases], cases[0].excused())
     return together(len(cases), [case.parts() for case in cases])
@@ -82,6 +104,13 @@ class _Case:
         if self._empty or self._context.group:
             return self._empty
         return vacuity.infeasibility(self._region, self._box)
+
+    def require_inhabited(self, predicate: RowPredicate) -> None:
+        """Under a shared variable, a row's region is where its own premises on inputs hold."""
+        regions = {label: _own_region(prop) for label, prop in predicate.templates.items()}
+        if not self._empty and any(region is not True for region in regions.values()):
+            each = self._lowering.rows(replace(predicate, templates=regions))
+            vacuity.require_possible(predicate.table, each, self._box)
 
     def excused(self) -> set[int]:
         """The rows that fail a hypothesis which is on the data alone."""
@@ -153,6 +182,13 @@ def _lowering(context: Context, region: Region) -> Lowering:
 
 def _varies(prop: Prop) -> bool:
     return any(test.term.varies for test in props.tests_in(prop))
+
+
+def _own_region(template: Prop) -> Prop:
+    """True of a row that fails a premise on the data alone: that only selects rows."""
+    premises = list(filter(is_on_inputs, props.premises(template)))
+    guards = [premise for premise in premises if not _varies(premise)]
+    return props.implies(guards, props.all_of(filter(_varies, premises)))
 
 
 def _bounds(hypotheses: Sequence[Prop]) -> list[Test]:

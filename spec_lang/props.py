@@ -40,6 +40,8 @@ class Variable:
     node: Node
     is_scalar: bool
     span: Span
+    row: str = ""
+    """The place of the dataset's row for which it is quantified, if that is one row alone."""
 
 
 class Relation(Enum):
@@ -156,11 +158,18 @@ class RowPredicate:
     templates: Mapping[str, Prop]
     at_row: Callable[[int], Prop] = field(repr=False)
     """Evaluates it afresh on one row's numbers."""
+    negated: bool = False
+    """Whether it is the opposite of the predicate as written."""
 
     @cached_property
     def negation(self) -> RowPredicate:
         templates = {label: negate(template) for label, template in self.templates.items()}
-        return replace(self, templates=templates, at_row=lambda row: negate(self.at_row(row)))
+        return replace(
+            self,
+            templates=templates,
+            at_row=lambda row: negate(self.at_row(row)),
+            negated=not self.negated,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,6 +235,14 @@ def conjuncts(*props: Prop) -> list[Prop]:
         return prop.parts if isinstance(prop, Gate) and prop.is_and else ()
 
     return [prop for prop in _reached(props, members) if not members(prop) and prop is not True]
+
+
+def premises(prop: Prop) -> list[Prop]:
+    """Those of an implication, and of the implications that it concludes."""
+    if not (isinstance(prop, Gate) and prop.premises):
+        return []
+    further = [premise for part in prop.parts[prop.premises :] for premise in premises(part)]
+    return [*conjuncts(*map(negate, prop.parts[: prop.premises])), *further]
 
 
 def tests_in(*props: Prop) -> Iterator[Test]:

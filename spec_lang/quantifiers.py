@@ -127,7 +127,8 @@ class Quantification:
         prop = props.outside_lanes(body(Affine.of(node) if length else Scalar(Affine.of(node))))
         if prop is self.universal or (isinstance(prop, bool) and self.machine.probes):
             return prop
-        return ForReals(self.universal, Variable(name, node, length is None, self.span), prop)
+        variable = Variable(name, node, length is None, self.span, self.machine.row)
+        return ForReals(self.universal, variable, prop)
 
     def _records(self, name: str, type_: types.Applied, done: dict[str, Value], body: Body) -> Prop:
         record = type_.constructor

@@ -19,6 +19,7 @@ from caisar.spec_lang.lowering import Lowering
 from caisar.spec_lang.props import Relation
 from caisar.spec_lang.rationals import Rationals
 from caisar.spec_lang.region import Gap, Region
+from caisar.spec_lang.tables import Table
 
 Reasons = dict[int, str]
 """Why the region is certainly empty, by the position of the query."""
@@ -111,16 +112,30 @@ def infeasibility(region: Region, box: Box) -> Reasons:
     return {0: _CONTRADICTION} if result.status == _INFEASIBLE else {}
 
 
+def require_possible(table: Table, regions: Sequence[Formula], box: Box) -> None:
+    """`regions` are the rows' own hypotheses on the variables that they share."""
+    gates = circuit(tuple(regions))
+    known = gates.atom_truth(enclose(gates.nodes, boxes.outer(box)), 1)
+    if (empty := np.flatnonzero(~gates.truth(known).possible[0])).size:
+        raise _empty_row(table.place(int(empty[0])), "they fail for every value of the variables")
+
+
+def _empty_row(place: str, reason: str) -> InputError:
+    return InputError(
+        place,
+        f"no point meets the hypotheses for this row: {reason}",
+        "give the data, the bounds and the radius in the same units",
+    )
+
+
 def report(context: Context, cases: Sequence[Reasons], excused: set[int]) -> None:
     """`excused` are the queries whose hypotheses on the data alone are false."""
     group = context.group
     empty = sorted(set.intersection(*map(set, cases)) - excused)
     if empty and group is not None:
-        raise InputError(
-            group.table.place(group.rows[empty[0]]),
-            f"no point meets the hypotheses for this row: {cases[0][empty[0]]}",
-            "give the data, the bounds and the radius in the same units",
-        )
+        raise _empty_row(group.table.place(group.rows[empty[0]]), cases[0][empty[0]])
+    if empty and context.variables and (row := context.variables[-1].row):
+        raise _empty_row(row, cases[0][0])
     if empty:
         place = (context.variables[0].span if context.variables else context.goal).place
         context.warnings.append(

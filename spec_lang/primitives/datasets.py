@@ -43,6 +43,13 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
             label = not_a_number
         return props.outside_lanes(machine.apply(function, label, features))
 
+    def at_row(row: int) -> Prop:
+        outer, machine.row = machine.row, table.place(row)
+        try:
+            return on(table.labels[row], _vector(table.features[row]))
+        finally:
+            machine.row = outer
+
     placeholder = machine.placeholder(AnyRow, table.width)
     features, templates, idle = Affine.of(placeholder), {}, []
     for text in table.rows_by_label:
@@ -62,12 +69,7 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
                 f"{table.place_of(text)}: the property holds vacuously for the label {text}"
                 f" ({rows}): no model has a say; is the label within the label bounds?"
             )
-    return RowPredicate(
-        table,
-        placeholder,
-        templates,
-        lambda row: on(table.labels[row], _vector(table.features[row])),
-    )
+    return RowPredicate(table, placeholder, templates, at_row)
 
 
 def _require_known_label(machine: Evaluator, table: Table, text: str, counts: bool) -> None:

@@ -20,6 +20,7 @@ from caisar.nir.query import Box, Query
 from caisar.nir.rational import exactly
 from caisar.nir.result import Witness
 from caisar.spec_lang.goal import Claim, Goal, Obligation
+from caisar.spec_lang.units import unit_warnings
 from caisar.spec_lang.vnnlib.assertions import (
     Comparison,
     Condition,
@@ -41,11 +42,13 @@ def compile_vnnlib(path: Path | str, model: Graph) -> Goal:
     source = _Written(model, asserted)
     regions = split(asserted, model.input_size, str(path))
     parts = tuple(Obligation(_query(region, model), source) for region in regions)
+    claim = Claim(len(parts), parts)
+    vacuous = [] if parts else ["no input meets the bounds, so the query is vacuously unsat"]
     return Goal(
         theory="",
         name=Path(path).name.removesuffix(".gz").removesuffix(".vnnlib"),
-        claim=Claim(len(parts), parts),
-        warnings=() if parts else ("no input meets the bounds, so the query is vacuously unsat",),
+        claim=claim,
+        warnings=(*vacuous, *unit_warnings(claim, [model])),
         feature_names=model.feature_names,
         class_names=model.class_names,
     )

@@ -1,0 +1,123 @@
+"""Unusual shapes of goals, with answers worked out by hand; and vacuity and units within them."""
+
+import re
+
+import numpy as np
+import pytest
+from support.theories import compiled, dataset, holds_on_grid, linear_model, theory
+
+import caisar
+from caisar.models.readers import read_model
+from caisar.nir.errors import InputError
+from caisar.spec_lang.vnnlib import compile_vnnlib
+
+ROWS, LABELS = np.array([[0.9, 0.1], [0.1, 0.9], [0.55, 0.45], [0.2, 0.8]]), [0, 1, 0, 0]
+OBJECTS = {
+    "net": linear_model([[1, 0], [0, 1], [-1, -1]]),
+    "rows": dataset(ROWS, LABELS),
+    "pixels": dataset(np.vstack([ROWS[:3], 255 * ROWS[3]]), LABELS),
+}
+DEFINITIONS = r"""
+  use caisar.robust.ClassRobustVector
+  val constant net: string  val constant rows: string  val constant pixels: string
+  constant m: model = read_model net
+  constant d: dataset = read_dataset rows
+  constant raw: dataset = read_dataset pixels
+  constant classes: Label.bounds = Label.{ lower = 0; upper = 2 }
+  predicate unit (v: t) = #0 .<= v .<= #1
+  predicate small (v: vector t) = has_length v 2 /\ bounded_by_epsilon v #0.1
+  predicate right (l: int) (x: vector t) = in_top_k classes m 1 x l
+  predicate firm (l: int) (x: vector t) =
+    robust_strict Feature.{ lower = #0; upper = #1 } classes m #0.1 l x
+"""
+# Raw inputs are 100 to 300, normalised ones -1 to 1, and the one layer doubles them.
+NNET = "1,1,1,1\n1,1\n0\n100\n300\n200,0\n100,1\n2\n0\n"
+
+
+def floats(text):
+    """`#2` is short for `(2.0:t)`."""
+    return re.sub(r"#(-?[\d.]+)", lambda number: f"({float(number[1])}:t)", text)
+
+
+def verified(goal):
+    options = caisar.Options(prover="interval", jobs=1, measure=True)
+    return caisar.verify(floats(theory(goal, DEFINITIONS)), OBJECTS, options).goals[0]
+
+
+@pytest.mark.parametrize(
+    ("goal", "holds"),
+    [
+        (r"(forall x. unit x -> x .< #0.5) \/ (forall x. unit x -> x .>= #0.5)", False),
+        (r"forall z. unit z -> (forall x. unit x -> x .< z) \/ forall x. unit x -> x .>= z", False),
+        (r"(exists x. unit x /\ x .> #1) -> false", True),
+        (r"(exists x. unit x /\ x .>= #1) -> false", False),
+        ("forall x. unit x -> forall x. #2 .<= x .<= #3 -> x .<= #1", False),
+        ("forall x. #0 .<= #-2 .* x .<= #1 -> x .> #-0.5", False),
+        ("forall x. #0 .<= #-2 .* x .< #1 -> x .> #-0.5", True),
+        ("forall x. #-1 .<= x .<= #2 -> unit x", False),
+        ("forall x. (if x .> #0 then x .<= #1 else x .>= #-1) -> x .> #-1", False),
+        ("forall x. #-3 .<= x .<= #3 -> (unit x <-> false) -> x .< #0", False),
+        ("forall x y. unit x -> y = #2 .* x -> is_int y -> x <> #0.5", False),
+        ("forall x y z. unit x -> abs (y .- x) .<= #1 -> abs (z .- y) .<= #1 -> z .< #3", False),
+        ("forall x y z. unit x -> abs (y .- x) .<= #1 -> abs (z .- y) .<= #1 -> z .<= #3", True),
+    ],
+)
+def test_goal_has_the_answer_found_by_hand(goal, holds):
+    claim = compiled(floats(goal), floats("predicate unit (v: t) = #0 .<= v .<= #1")).claim
+    assert holds_on_grid(claim, 0.5) is holds
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "count raw firm + count d firm >= 5",
+        """forall v. small v -> count raw (fun l x ->
+           let y = Vector.(x + v) in Vector.forall_ y unit -> right l y) >= 2""",
+    ],
+)
+def test_a_row_with_an_empty_region_is_an_error_in_any_count(goal):
+    with pytest.raises(InputError, match=r"rows\.csv:5: no point meets the hypotheses"):
+        verified(goal)
+
+
+def test_a_premise_on_the_data_alone_selects_rows():
+    goal = """forall v. small v -> count raw (fun l x ->
+        unit x[0] -> unit (x[0] .+ v[0]) -> right l Vector.(x + v)) >= 3"""
+    assert verified(goal).verdict.value == "Valid"
+
+
+@pytest.mark.parametrize(("order", "verdict"), [(".<", "Valid"), (".>", "Invalid")])
+def test_what_stands_beside_a_count_adds_no_rows_to_it(order, verdict):
+    result = verified(rf"count d firm >= 4 \/ (m @@ features_at d 0)[0] {order} #1")
+    assert (result.verdict.value, result.count.lower) == (verdict, 2)
+
+
+def test_an_upper_limit_on_a_count_says_what_is_counted():
+    result = verified("count d right <= 3")
+    assert result.count.lower == 1
+    assert "of the other rows" in result.warnings[0]
+
+
+def test_nnet_refuses_raw_units_and_names_its_own(tmp_path):
+    def goals(network, lower, upper):
+        (tmp_path / "net.nnet").write_text(network)
+        (tmp_path / "q.vnnlib").write_text(
+            "(declare-const X_0 Real) (declare-const Y_0 Real)"
+            f"(assert (<= {lower} X_0 {upper})) (assert (<= Y_0 0))"
+        )
+        model = read_model(tmp_path / "net.nnet")
+        text = floats(
+            f"forall x. has_length x 1 -> #{lower} .<= x[0] .<= #{upper} ->"
+            ' (read_model "net" @@ x)[0] .> #0'
+        )
+        return lambda: compile_vnnlib(tmp_path / "q.vnnlib", model), lambda: compiled(
+            text, net=model
+        )
+
+    for build in goals(NNET, 120, 150):
+        with pytest.raises(InputError, match="input 0 is given in the header's raw units"):
+            build()
+    for build in goals(NNET, -0.8, -0.5):
+        assert "normalised units" in build().warnings[0]
+    for build in goals(NNET.replace("200,0\n100,1", "0,0\n1,1"), 120, 150):
+        assert not build().warnings
