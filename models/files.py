@@ -10,6 +10,7 @@ from caisar.nir.errors import InputError
 MAX_BYTES = 2**30
 _GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK = 2**24
+_HELD_ON_TRUST = 2**27
 
 
 def suffix(path: Path | str) -> str:
@@ -23,12 +24,12 @@ def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
         with open(path, "rb") as file:
             if file.peek(2).startswith(_GZIP_MAGIC):
                 with gzip.GzipFile(fileobj=file) as unpacked:
-                    return _read_within(unpacked, limit, str(path))
-            return _read_within(file, limit, str(path))
+                    return _read_within(unpacked, limit, str(path), file.seekable())
+            return _read_within(file, limit, str(path), file.seekable())
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(str(path), f"the gzip data is damaged ({error})") from None
     except FileNotFoundError:
-        raise InputError(str(path), "there is no such file") from None
+        raise InputError(str(path), "there is no such file", "check the path") from None
     except OSError as error:
         raise InputError(str(path), f"the file cannot be read ({error.strerror})") from None
     except ValueError:
@@ -45,11 +46,16 @@ def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
         raise InputError(f"{path}:{line}", "this is not UTF-8 text", "save it as UTF-8") from None
 
 
-def _read_within(file: BinaryIO | gzip.GzipFile, limit: int, place: str) -> bytes:
+def _read_within(file: BinaryIO | gzip.GzipFile, limit: int, place: str, rewinds: bool) -> bytes:
+    """A large file is measured before it is kept, so that refusing one takes little memory."""
     chunks, size = [], 0
     while chunk := file.read(_CHUNK):
         size += len(chunk)
         if size > limit:
             raise InputError(place, f"the file holds more than the limit of {limit >> 20} MiB")
-        chunks.append(chunk)
+        if size <= _HELD_ON_TRUST or not rewinds:
+            chunks.append(chunk)
+    if (held := sum(map(len, chunks))) < size:
+        file.seek(held)
+        chunks.append(file.read(size - held))
     return b"".join(chunks)

@@ -70,10 +70,12 @@ def check_first_column(
         if is_whole and title.casefold() in _LIKELY_TITLES:
             problem = f"the labels seem to be in column `{title}`, not in the first"
             raise InputError(where(0), problem, _NAME_IT)
-    # An image's corners are background: there a last column that varies alone is the label.
+    # An image's first corner is background. Its last column is the label if it varies beside
+    # more background, or if it alone is outside the pixels' range of 0 to 1.
     if len(numbers) == 1 and features.shape[1] > _IMAGE_WIDTH and whole[-1]:
-        background = numbers[labels[0]]
-        if (features[:, [0, -2]] == background).all() and (features[:, -1] != background).any():
+        background, pixels, last = numbers[labels[0]], features[:, :-1], features[:, -1]
+        framed = (pixels[:, [0, -1]] == background).all() and (last != background).any()
+        if framed or (background == 0 and np.abs(pixels).max() <= 1 < last.max()):
             raise InputError(where(0), "the labels seem to be in the last column", _NAME_IT)
 
 

@@ -87,7 +87,8 @@ def _blaming(place: str) -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except Unsupported as error:
-        raise InputError(place, str(error)) from None
+        fix = "export the model again, within what docs/models.md lists"
+        raise InputError(place, str(error), fix) from None
     except MemoryError:
         raise InputError(place, "there is not enough memory to read it") from None
     except (ArithmeticError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:

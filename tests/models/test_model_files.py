@@ -60,6 +60,14 @@ def test_unreadable_files(content, message, tmp_path):
         read_text(tmp_path / "file", limit=2**20)
 
 
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_large_file_is_measured_and_then_read_whole(pack, tmp_path, monkeypatch):
+    monkeypatch.setattr("caisar.models.files._CHUNK", 16)
+    monkeypatch.setattr("caisar.models.files._HELD_ON_TRUST", 40)
+    (tmp_path / "file").write_bytes(pack(bytes(range(200))))
+    assert read_bytes(tmp_path / "file") == bytes(range(200))
+
+
 def test_missing_files_and_unknown_formats(tmp_path):
     with pytest.raises(InputError, match="no such file"):
         read_bytes(tmp_path / "absent")

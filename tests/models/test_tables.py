@@ -73,6 +73,7 @@ def test_the_label_column_can_be_chosen(tmp_path, label):
         ("a,b,risk\n1,2,good\n", r"(?s)column `risk` has `good`.*holds the labels"),
         ("a,b,target\n1,2,0\n", r"labels seem to be in column `target`"),
         ("0," * 30 + "7\n" + "0," * 30 + "2\n", r"labels seem to be in the last column"),
+        ("0," + "0.5," * 30 + "7\n", r"labels seem to be in the last column"),
         ('1,"1,234",2\n', r"decimals or thousands"),
         ("1;1,5;1.200\n", r"decimals or thousands"),
     ],
