@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import caisar
 from caisar.cli import config, measure, verify
@@ -15,16 +16,34 @@ from caisar.nir.errors import CaisarError, InputError
 
 BAD_INPUT, UNDECIDED = 2, 3
 
+
+class _Command(TyperCommand):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _untype_switches(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+class _Group(TyperGroup):
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        _untype_switches(self.get_params(ctx))
+        super().format_help(ctx, formatter)
+
+
+def _untype_switches(parameters: list[Any]) -> None:
+    """Typer lists a switch with `<bool>`, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+
+
 app = typer.Typer(
+    cls=_Group,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(verify.verify)
-app.command()(verify.check)
-app.command()(measure.accuracy)
-app.command()(measure.radius)
-app.command()(config.config)
+for command in (verify.verify, verify.check, measure.accuracy, measure.radius, config.config):
+    app.command(cls=_Command)(command)
 
 
 @app.command(
@@ -74,6 +93,8 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> NoReturn:
+    # A shell's background job starts with SIGINT ignored, and would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     status = run(sys.argv[1:])
     for stream in (sys.stdout, sys.stderr):

@@ -64,10 +64,14 @@ def run_options(
     ] = False,
     no_attack: Annotated[bool, _prover("--no-attack", help="Do not search for witnesses.")] = False,
     milp: Annotated[str, _prover(help="auto, highs or gurobi.", metavar="NAME")] = Options.milp,
-    seed: Annotated[int, _prover(help="For the attacks' random starts.")] = Options.seed,
-    paper_rows: Annotated[int | None, _prover(help="k_t of --prover-altern=paper.")] = None,
+    seed: Annotated[
+        int, _prover(help="For the attacks' random starts.", metavar="N")
+    ] = Options.seed,
+    paper_rows: Annotated[
+        int | None, _prover(help="k_t of --prover-altern=paper.", metavar="N")
+    ] = None,
     paper_iterations: Annotated[
-        int | None, _prover(help="Iterations of --prover-altern=paper.")
+        int | None, _prover(help="Iterations of --prover-altern=paper.", metavar="N")
     ] = None,
     timelimit: Annotated[
         str,
@@ -77,7 +81,9 @@ def run_options(
     memlimit: Annotated[
         str, _limit("--memlimit", "-m", help="For each process: 4000, 4GB.", metavar="SIZE")
     ] = f"{Options.memlimit}MB",
-    jobs: Annotated[int | None, _limit("--jobs", "-j", help="Cores; all by default.")] = None,
+    jobs: Annotated[
+        int | None, _limit("--jobs", "-j", help="Cores; all by default.", metavar="N")
+    ] = None,
     device: Annotated[str, _limit(help="auto, cpu, cuda or cuda:N.", metavar="NAME")] = "auto",
     cluster: Annotated[
         str | None, _limit(help="A dask.distributed scheduler.", metavar="ADDRESS")

@@ -30,6 +30,12 @@ def test_a_proof_is_one_line_and_status_0(caisar_run):
     assert all(line.startswith("  ") for line in out.splitlines()[1:])
 
 
+@pytest.mark.parametrize("command", [[], ["verify"]])
+def test_help_shows_switches_without_a_value(caisar_run, command):
+    status, out, _ = caisar_run(*command, "--help")
+    assert status == 0 and "--help" in out and "bool" not in out
+
+
 def test_a_counterexample_names_its_row_and_gives_status_1(caisar_run):
     status, out, _ = caisar_run(*VERIFY, "--define=eps:0.3")
     assert status == 1
