@@ -2,6 +2,11 @@
 
 import numpy as np
 import pytest
+from support import oracle
+from support.cases import FAMILIES
+from support.graphs import random_graph, random_network
+from support.queries import fixed_box, samples
+from support.seeds import seeded
 
 from caisar.backends.protocol import Budget, Settings
 from caisar.backends.rabbit.prover import Rabbit
@@ -12,11 +17,6 @@ from caisar.nir.evaluate import enclose, values
 from caisar.nir.formula import TRUE, Atom, all_of, at_least
 from caisar.nir.query import Query
 from caisar.nir.result import Verdict
-from support import oracle
-from support.cases import FAMILIES
-from support.graphs import random_graph, random_network
-from support.queries import fixed_box, samples
-from support.seeds import seeded
 
 
 def last_word(query, seconds, attack=False, takes_witnesses=True):

@@ -1,0 +1,106 @@
+"""Cases in which one error term, one sign or one guard stands between a bound and a false proof."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from support.graphs import random_network
+from support.queries import fixed_box
+from support.systems import bounded, margins_of
+
+from caisar.backends.rabbit import budget
+from caisar.backends.rabbit.checker import certify, new_sums
+from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.clipping import least, pad
+from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.fold import fold
+from caisar.backends.rabbit.network import network
+from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.stacking import constrained
+from caisar.backends.rabbit.tree import IN_TREE, Tree
+from caisar.nir import graph
+from caisar.nir.formula import Atom
+from caisar.nir.query import Query
+
+X = graph.free(1)
+
+
+def system_of(node):
+    return bounded(graph.Graph(1, node))
+
+
+def checked(system):
+    """The checker's bound on the only output of a system without a bend."""
+    ones, bound = np.ones((system.rows, 1), np.float32), np.zeros(1)
+    certify(system, new_sums(system), ones, ones, ones.copy(), np.zeros(1, np.int64), bound)
+    return bound[0]
+
+
+def test_the_shared_budget_does_not_take_a_square_for_a_relu():
+    """For `z` in [0.3, 0.5], `z^2 - 0.2` can be negative, and `relu(z) - 0.2` cannot."""
+    z = X * 0.1 + 0.4
+    proposal = budget.Proposal(np.ones(2), np.ones(2), np.zeros(2), np.zeros(3), np.zeros(3))
+    assert not budget.refutes(fold(system_of(z * z - 0.2)), proposal)
+
+
+def test_the_checker_charges_its_own_rounding_and_the_radius():
+    for weights in np.random.default_rng(0).normal(size=(20, 1, 9)):
+        system = bounded(graph.Graph(9, graph.linear(weights, graph.free(9))))
+        exact = system._replace(radius=np.zeros(system.rows), slack=0.0)
+        assert Fraction(checked(exact)) <= -sum(map(Fraction, abs(weights[0])))
+        assert checked(exact._replace(radius=np.ones(system.rows))) < checked(exact) - 0.99
+
+
+def test_fold_charges_for_a_relu_that_is_only_nearly_linear():
+    folded = fold(system_of(graph.relu(X - (1 - 2.0**-32))))
+    assert folded.neurons == 0 and folded.offset[0] + folded.radius[0] >= 2.0**-32
+
+
+def test_lowering_charges_for_the_rounding_of_sums_and_scalings():
+    atoms = margins_of((X + 1e16 + 0.3 - 1e16) * 0.1)
+    system = Lowering().system(atoms, np.zeros(1), np.array([0.3]), None)
+    assert abs(system.offset[0] - 0.03) <= system.radius[0]
+    weight = Fraction(system.weights[0])
+    assert 0 < abs(weight - Fraction(0.1) * Fraction(0.3)) <= system.slack * weight
+
+
+def test_padding_covers_the_rounding_of_clipping():
+    box = np.repeat([[-1.0], [1.0]], 9, axis=1)
+    for form in np.random.default_rng(0).normal(size=(20, 10)):
+        truth = Fraction(form[-1]) - sum(map(Fraction, abs(form[:-1])))
+        pad(form[None])
+        assert Fraction(least(form, box)) <= truth
+
+
+def test_bounds_in_single_precision_are_rounded_outward():
+    system = bounded(random_network(np.random.default_rng(0), (3, 20, 2)))
+    net = network(system, 0.0)
+    assert (net.lower <= system.lower).all() and (net.upper >= system.upper).all()
+
+
+def test_the_scaled_box_covers_the_box():
+    lower, upper = np.sort(np.random.default_rng(0).normal(size=(2, 200)), axis=0)
+    query = Query(fixed_box(lower, upper), Atom(graph.free(200), 0, strict=True))
+    problem = Problem(query, Lowering())
+    for ends in zip(lower, problem.middle, upper, problem.half, strict=True):
+        low, middle, high, half = map(Fraction, ends)
+        assert middle - half <= low and high <= middle + half
+
+
+@pytest.mark.parametrize(("gap", "refuted"), [(0.0, False), (1e-4, True)])
+def test_an_atom_that_meets_the_assumption_at_one_point_is_not_refuted(gap, refuted):
+    system = constrained(fold(system_of(graph.concat([X - 0.25, -X + (0.25 + gap)]))), 1)
+    tree = Tree(system, [[0]])
+    tree.bound_roots(Clock())
+    assert tree.refuted[0] == refuted
+
+
+def test_threads_give_back_every_subproblem_and_every_atom_that_they_used():
+    x = graph.free(1)
+    system = fold(system_of(graph.concat([graph.relu(x) + 1.0, graph.relu(-x) - 0.5])))
+    tree = Tree(system, [[0], [0], [1], [1]])
+    tree._branch_together(Clock(0), 2, IN_TREE)
+    assert sorted(tree.stack.root[: tree.size]) == [0, 1, 2, 3]
+    tree._branch_together(Clock(), 2, IN_TREE)
+    assert tree.refuted.tolist() == [True, True, False, False]
+    assert tree.tally.used[:2].tolist() == [[True, False]] * 2
