@@ -5,7 +5,6 @@ Radii are small, so that the times are those of reading, compiling and a first r
 """
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,7 @@ import caisar
 from caisar.inputs import as_model
 from caisar.nir.export import to_onnx
 
-ROWS, FEATURES, CLASSES, EPS = 20, 10, 3, 0.002
+ROWS, FEATURES, CLASSES, EPS = 100, 30, 3, 0.002
 PREAMBLE = """
 use ieee_float.Float64  use int.Int  use caisar.types.Vector  use caisar.model.Model
 use caisar.types.Float64WithBounds as Feature  use caisar.types.IntWithBounds as Label
@@ -111,7 +110,7 @@ def by_cli(feature: str, folder: Path, model: Path, options: caisar.Options) -> 
 
 def measured(job: Callable[[], str]) -> tuple[float, float, str]:
     """Wall seconds, the peak in megabytes that it adds here and in children, and its answer."""
-    process, done = psutil.Process(os.getpid()), threading.Event()
+    process, done = psutil.Process(), threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -162,7 +161,7 @@ def main(only: list[str], deadline: float, root: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("features", nargs="*", help="only these; all by default")
-    parser.add_argument("--deadline", type=float, default=2.0, help="seconds for each run")
+    parser.add_argument("--deadline", type=float, default=5.0, help="seconds for each run")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         main(given.features, given.deadline, Path(scratch))
