@@ -68,7 +68,7 @@ class Search:
         numbers = problem.open_atoms(*(problem.query.failures[r] for r in counter.pools[index]))
         self._cost = {n: standings[n].attacked for n in numbers if n in standings}
         self._methods: list[Method] = []
-        self._failures, self._seconds, self.ended = 0, 0.1, False
+        self._failures, self._round, self._undecided, self.ended = 0, 0, 0, False
         self._most, self.seconds_since_gain = 0, 0.1
         if self._cost:
             self._pool = Pool(work, {number: standings[number] for number in self._cost})
@@ -91,7 +91,7 @@ class Search:
         if len(failing) <= (len(witness.failures.intersection(rows)) if witness else 0):
             self.ended = True
             return
-        term = Term().union(*failing.values())
+        term, round_ = Term().union(*failing.values()), self._round
         choice = self._choose(term, rng)
         if choice is not None and choice[0].run(choice[1], rng):
             self._failures = 0
@@ -99,8 +99,10 @@ class Search:
         self._failures += 1
         if choice is None or self._failures % _PATIENCE == 0:
             self._settle(term, len(failing), choice is None, rng)
-            for method in self._methods:
-                method.try_harder()
+            if self._round == round_:  # Or another thread has raised the effort meanwhile.
+                self._round += 1
+                for method in self._methods:
+                    method.try_harder()
 
     def _choose(self, term: Term, rng: np.random.Generator) -> tuple[Method, Integers] | None:
         """The cheapest subset that looks provable, or else the one that looks closest to it."""
@@ -133,9 +135,10 @@ class Search:
 
         if in_full:
             case = case_of(work, all_of(findings.problem.atoms[n] for n in term), met, stream)
-            case.advance(self._seconds)
-            self._seconds *= 2
-            self.ended |= case.ended and not case.refuted
+            case.advance(0.1 * 1.6 ** min(self._round, 30))
+            self._undecided += case.ended and not case.refuted
+            # One set that is too deep, or a tie, does not show that no other core is left.
+            self.ended |= met() or self._undecided > _PATIENCE * work.threads
         elif (attacker := work.attacker(stream)) is not None:
             [reach] = attacker.on_terms([term], _ATTACK_STEPS, work.clock)
             self._pool.note(reach)

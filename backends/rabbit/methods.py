@@ -173,9 +173,10 @@ class Branching(Method):
         """Search each root to its limit. Gives the margins of attacks, which no bound can pass."""
         clock, starts, ceilings = self.pool.work.clock, tree.bounds, np.full(len(sets), np.inf)
         needed = -starts * _LEAST_ROOM * (_FIRST_SUBPROBLEMS / limit) ** 0.3
-        attacked = False
+        attacked, start = False, time.monotonic()
         while tree.size and not clock.expired():
-            tree.branch(clock.within(0.01))
+            # Slices grow with the tree, to a length that is worth a GPU's while.
+            tree.branch(clock.within(np.clip((time.monotonic() - start) / 4, 0.01, 0.25)))
             tree.candidates.clear()
             visited, going = tree.tally.visited, ~tree.abandoned & ~tree.refuted
             if not attacked and visited[going].max(initial=0) > _BEFORE_ATTACK:

@@ -97,8 +97,8 @@ class Tree:
         while self.size and not self.candidates and not clock.expired():
             if self.device is not None and self.device.search(self, clock, pace) and not self.size:
                 return
-            if threads > 1 and self.size >= 2 * LANES * threads:
-                self._branch_together(clock.within(_SECONDS_TOGETHER), threads, pace)
+            if (hands := min(threads, self.size // (2 * LANES))) > 1:
+                self._branch_together(clock.within(_SECONDS_TOGETHER), hands, pace)
                 continue
             start = time.monotonic()
             self._run(pace, batches, clock)
