@@ -1,10 +1,11 @@
-"""RABBit behind the prover protocol: the SVM screen, then the general engine for what is left."""
+"""RABBit behind the prover protocol: batched screens, then the general engine for what is left."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from caisar.backends.interval import IntervalProver
 from caisar.backends.protocol import Budget, Confirm, Settings, Update
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.gpu.device import choose_device
@@ -14,9 +15,12 @@ from caisar.backends.rabbit.svm import screen
 from caisar.backends.rabbit.svm.problem import has_kernel
 from caisar.nir.errors import InputError
 from caisar.nir.query import Query
+from caisar.nir.result import Verdict
 
 if TYPE_CHECKING:
     from caisar.backends.rabbit.engine import Engine
+
+_MANY = 16
 
 
 class Rabbit:
@@ -41,9 +45,21 @@ class Rabbit:
         for update in screen(queries, budget, confirm, self._settings):
             decided.add(update.index)
             yield update
+        if not decided and len(queries) >= _MANY and self._settings.altern not in ALTERNS:
+            for update in self._by_intervals(queries, budget, confirm):
+                decided.add(update.index)
+                yield update
         for index, query in enumerate(queries):
             if index not in decided and not Clock(budget.deadline, budget.stop).expired():
                 yield from self._loaded().prove(index, query, budget, confirm)
+
+    def _by_intervals(
+        self, queries: Sequence[Query], budget: Budget, confirm: Confirm
+    ) -> Iterator[Update]:
+        """Batched over rows, intervals cost a small part of the engine's time for each."""
+        if not any(query.failures for query in queries):
+            updates = IntervalProver(Settings(attack=False)).prove(queries, budget, confirm)
+            yield from (update for update in updates if update.result.verdict is Verdict.VALID)
 
     def _loaded(self) -> Engine:
         if self._engine is None:
