@@ -17,9 +17,11 @@ from caisar.backends.rabbit.fold import fold
 from caisar.backends.rabbit.network import network
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.stacking import constrained
+from caisar.backends.rabbit.svm.margins import duel_margins
 from caisar.backends.rabbit.tree import IN_TREE, Tree
 from caisar.nir import graph
 from caisar.nir.formula import Atom
+from caisar.nir.kernel import RbfKernel
 from caisar.nir.query import Query
 
 X = graph.free(1)
@@ -104,3 +106,20 @@ def test_threads_give_back_every_subproblem_and_every_atom_that_they_used():
     tree._branch_together(Clock(), 2, IN_TREE)
     assert tree.refuted.tolist() == [True, True, False, False]
     assert tree.tally.used[:2].tolist() == [[True, False]] * 2
+
+
+def test_the_checker_looks_at_the_kink():
+    """With half the slope, the input drops out, and both ends of the neuron are above the least."""
+    system, bound = fold(system_of(graph.relu(X) - X * 0.5)), np.zeros(1)
+    a, lower, upper = np.array([[0.5, 1], [-9, 1], [9, 1]], np.float32)[:, :, None].copy()
+    certify(system, new_sums(system), a, lower, upper, np.zeros(1, np.int64), bound)
+    assert -1e-9 < bound[0] <= 0
+
+
+def test_an_svm_margin_charges_for_the_rounding_of_its_sum():
+    """The kernel is so wide that its values are within 1e-29 of 1, and round to it."""
+    weights = np.random.default_rng(0).normal(size=(20, 9))
+    margins = duel_margins(RbfKernel(np.eye(9), 1e-30), weights)
+    [bounds] = margins.interval_bounds(margins.features.region(*np.zeros((2, 1, 9))))
+    for bound, row in zip(bounds, weights, strict=True):
+        assert Fraction(bound) <= sum(map(Fraction, row)) + Fraction(1, 10**28)
