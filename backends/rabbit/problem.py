@@ -95,9 +95,10 @@ class Problem:
         kept = []
         for number in self.assumed:
             run = self.home[number]
-            if number not in self.known and run.system is not None:
-                row = run.system.neurons + run.atoms.index(number)
-                if not run.bounded or run.system.upper[row] > _NEARLY_ALWAYS * run.system.mass[row]:
+            # Read once: another thread may put a refined system in its place.
+            if number not in self.known and (system := run.system) is not None:
+                row = system.neurons + run.atoms.index(number)
+                if not run.bounded or system.upper[row] > _NEARLY_ALWAYS * system.mass[row]:
                     kept.append(number)
         return kept
 
