@@ -111,6 +111,7 @@ class Search:
         for method in self._methods if len(among) else ():
             jitter = rng.normal(0, 0.002 * min(self._failures, 10), len(among))
             orders, guesses = method.guide.promising(among, jitter)
+            guesses = np.nan_to_num(guesses, nan=-1.0).clip(-1, 1)  # Badly scaled planes overflow.
             sizes = np.arange(1, orders.shape[1] + 1)
             prices = np.log(method.seconds / (method.gained + 0.1) * sizes)
             prices = prices + sizes * np.log(_SIZE_PENALTY) - np.minimum(guesses, 0.05) * 10
