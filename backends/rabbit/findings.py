@@ -13,6 +13,7 @@ from caisar.nir import boxes
 from caisar.nir.arrays import Exact, Floats
 from caisar.nir.confirm import confirm
 from caisar.nir.formula import FALSE, TRUE, Formula, at_least, atoms
+from caisar.nir.query import Query
 from caisar.nir.result import Count, Result, Verdict, Witness
 
 _INWARD = 1 - 2.0**-20
@@ -22,8 +23,14 @@ _FEW_ROWS = 64
 class Findings:
     """Cores come from the checker or the exact solver, and witnesses from `confirm`."""
 
-    def __init__(self, problem: Problem, check: Callable[[Exact], Witness | None]) -> None:
-        self.problem, self._confirm = problem, check
+    def __init__(
+        self,
+        problem: Problem,
+        check: Callable[[Exact], Witness | None],
+        given: Query | None = None,
+    ) -> None:
+        """`given` is the query before the prover's own rewrites, if there were any."""
+        self.problem, self._confirm, self._given = problem, check, given or problem.query
         self._start, self._lock = time.monotonic(), threading.Lock()
         self.cores: list[Term] = []
         """In the order found; single atoms too."""
@@ -57,7 +64,7 @@ class Findings:
 
     def offer_for_row(self, row: int, t: Floats) -> None:
         """As `offer`. Among very many rows, evaluate only the one that the point is meant for."""
-        query = self.problem.query
+        query = self._given
         if len(query.failures) <= _FEW_ROWS:
             self.offer(t)
             return

@@ -30,6 +30,9 @@ from support.queries import (
 
 from caisar.backends.external import catalogue, chain, folding
 from caisar.backends.protocol import Settings
+from caisar.backends.rabbit.bounds import tighten
+from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.clock import Clock
 from caisar.nir import boxes
 from caisar.nir import graph as nir
 from caisar.nir.confirm import holds
@@ -57,6 +60,21 @@ def installed(name):
 
 def answer(prover, query, seconds=60.0):
     return results(prover, [query], seconds)[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_our_linear_bounds_are_those_of_an_independent_crown(seed):
+    """Ours also take intervals. Small radii keep those from being the tighter of the two."""
+    installed("AUTO_LIRPA")
+    from caisar.backends.external.lirpa import upper_bounds
+
+    model = random_network(np.random.default_rng(seed), (30, 20, 20, 4))
+    margins = [Atom(model.output, k, False, -1) for k in range(4)]
+    system = Lowering().system(margins, np.zeros(30), np.full(30, 0.02), None)
+    tighten(system, Clock())
+    assert ((system.curve == Curve.RELU) & (system.lower < 0) & (system.upper > 0)).sum() > 5
+    box = boxes.outer(fixed_box([-0.02] * 30, [0.02] * 30))[0]
+    assert system.upper[-4:] == pytest.approx(upper_bounds(model, box, "CROWN", 10), abs=1e-7)
 
 
 def random_query(seed):
