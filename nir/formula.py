@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from caisar.nir.graph import Keyed, Node, digest
+from caisar.nir.graph import Keyed, Node, bottom_up, digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,17 +99,7 @@ def disjuncts(formula: Formula) -> tuple[Formula, ...]:
 
 def subformulas(roots: Iterable[Formula]) -> Iterator[Formula]:
     """Each formula under `roots` once, parts first."""
-    seen: set[bytes] = set()
-    stack = [(root, False) for root in reversed(list(roots))]
-    while stack:
-        formula, ready = stack.pop()
-        if ready:
-            yield formula
-        elif formula.key not in seen:
-            seen.add(formula.key)
-            stack.append((formula, True))
-            if isinstance(formula, AtLeast):
-                stack.extend((part, False) for part in reversed(formula.parts))
+    return bottom_up(roots, lambda formula: formula.parts if isinstance(formula, AtLeast) else ())
 
 
 def atoms(*roots: Formula) -> list[Atom]:

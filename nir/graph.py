@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -54,6 +54,9 @@ class Keyed:
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+
+Part = TypeVar("Part", bound=Keyed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -283,18 +286,23 @@ def relu(argument: Node) -> Node:
     return mapped(Curve.RELU, argument)
 
 
-def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Each node under `roots` once, arguments first. It does not enter composites."""
+def bottom_up(roots: Iterable[Part], below: Callable[[Part], Sequence[Part]]) -> Iterator[Part]:
+    """Each part of a shared structure once, after those below it, and without recursion."""
     seen: set[bytes] = set()
     stack = [(root, False) for root in reversed(list(roots))]
     while stack:
-        node, ready = stack.pop()
+        part, ready = stack.pop()
         if ready:
-            yield node
-        elif node.key not in seen:
-            seen.add(node.key)
-            stack.append((node, True))
-            stack.extend((argument, False) for argument in reversed(node.arguments))
+            yield part
+        elif part.key not in seen:
+            seen.add(part.key)
+            stack.append((part, True))
+            stack.extend((child, False) for child in reversed(below(part)))
+
+
+def walk(roots: Iterable[Node]) -> Iterator[Node]:
+    """Each node under `roots` once, arguments first. It does not enter composites."""
+    return bottom_up(roots, lambda node: node.arguments)
 
 
 def rewrite(roots: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]:
