@@ -83,7 +83,7 @@ def test_the_library_page_names_every_symbol():
         assert not missing, full_name
 
 
-def test_the_language_page_states_every_limit():
-    stated = set(re.findall(r"\d[\d,]*\d", page("language").partition("## Limits")[2]))
+def test_the_limits_page_states_every_limit_of_theories():
+    stated = set(re.findall(r"\d[\d,]*\d", page("limits").partition("| VNN-LIB")[0]))
     names = [name for name in vars(limits) if name[0].isupper() and name.isupper()]
     assert {f"{getattr(limits, name):,}" for name in names if name != "STEPS_PER_TERM"} <= stated
