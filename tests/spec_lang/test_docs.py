@@ -83,7 +83,8 @@ def test_the_library_page_names_every_symbol():
         assert not missing, full_name
 
 
-def test_the_limits_page_states_every_limit_of_theories():
-    stated = set(re.findall(r"\d[\d,]*\d", page("limits").partition("| VNN-LIB")[0]))
+def test_the_manual_states_every_limit_of_theories():
+    text = page("limits").partition("| VNN-LIB")[0] + page("language").partition("## Limits")[2]
+    stated = set(re.findall(r"\d[\d,]*\d", text))
     names = [name for name in vars(limits) if name[0].isupper() and name.isupper()]
     assert {f"{getattr(limits, name):,}" for name in names if name != "STEPS_PER_TERM"} <= stated
