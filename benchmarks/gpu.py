@@ -9,12 +9,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.gpu.device import Device, choose_device
 from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.backends.rabbit.system import System
-from caisar.backends.rabbit.tree import Tree
 from caisar.backends.rabbit.warm import warm_up
 from caisar.nir import graph
 from caisar.nir.formula import Atom

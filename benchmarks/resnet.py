@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 from caisar.backends.protocol import Budget, Settings
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit

@@ -21,8 +21,10 @@ import caisar
 RABBIT = "caisar.backends.rabbit"
 WITHOUT = {
     "nothing": {},
-    "budget": {f"{RABBIT}.budget.applies": lambda system: False},
-    "sharing": {f"{RABBIT}.{user}.share": lambda system: system for user in ("methods", "survey")},
+    "budget": {f"{RABBIT}.bounding.budget.applies": lambda system: False},
+    "sharing": {
+        f"{RABBIT}.default.{user}.share": lambda system: system for user in ("methods", "survey")
+    },
 }
 
 

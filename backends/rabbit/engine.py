@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 
 from caisar.backends.protocol import Budget, Confirm, Settings, Update
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.cores.findings import Findings
+from caisar.backends.rabbit.cores.logic import OutOfTimeError
+from caisar.backends.rabbit.default.strategy import Work, strongest
 from caisar.backends.rabbit.gpu.device import Device
-from caisar.backends.rabbit.logic import OutOfTimeError
 from caisar.backends.rabbit.names import ALTERNS
 from caisar.backends.rabbit.paper.strategies import run_altern
 from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.strategy import Work, strongest
 from caisar.backends.rabbit.svm import pruned
 from caisar.backends.rabbit.system import UnboundedError
 from caisar.backends.rabbit.warm import warm_up

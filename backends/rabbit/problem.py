@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.refine import reduced, refine
+from caisar.backends.rabbit.bounding.stacking import constrained, stack
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.discrete import Choice, choices, rounded
 from caisar.backends.rabbit.gpu.device import Device
-from caisar.backends.rabbit.refine import reduced, refine
-from caisar.backends.rabbit.stacking import constrained, stack
+from caisar.backends.rabbit.search.discrete import Choice, choices, rounded
 from caisar.backends.rabbit.system import System
 from caisar.nir import boxes, graph
 from caisar.nir.arrays import Floats, Integers

@@ -4,16 +4,16 @@ import functools
 
 import numpy as np
 
-from caisar.backends.rabbit.attack import Attacker
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.sharing import share
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.guide import Guide, overlaps, planes
-from caisar.backends.rabbit.logic import Term
+from caisar.backends.rabbit.cores.logic import Term
+from caisar.backends.rabbit.default.guide import Guide, overlaps, planes
 from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.quadratic import attempt
-from caisar.backends.rabbit.sharing import share
-from caisar.backends.rabbit.splitter import Splitter
-from caisar.backends.rabbit.tree import Tree
+from caisar.backends.rabbit.search.attack import Attacker
+from caisar.backends.rabbit.splitting.quadratic import attempt
+from caisar.backends.rabbit.splitting.splitter import Splitter
+from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.nir.formula import Atom
 from caisar.nir.graph import constant, free, linear, relu
 from caisar.nir.query import Box, Query

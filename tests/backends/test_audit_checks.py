@@ -8,17 +8,17 @@ from support.graphs import random_network
 from support.queries import fixed_box
 from support.systems import bounded, margins_of
 
-from caisar.backends.rabbit import budget
-from caisar.backends.rabbit.checker import certify, new_sums
-from caisar.backends.rabbit.circuit import Lowering
-from caisar.backends.rabbit.clipping import least, pad
+from caisar.backends.rabbit.bounding import budget
+from caisar.backends.rabbit.bounding.checker import certify, new_sums
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.fold import fold
+from caisar.backends.rabbit.bounding.stacking import constrained
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.fold import fold
-from caisar.backends.rabbit.network import network
 from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.stacking import constrained
+from caisar.backends.rabbit.search.network import network
+from caisar.backends.rabbit.splitting.clipping import least, pad
+from caisar.backends.rabbit.splitting.tree import IN_TREE, Tree
 from caisar.backends.rabbit.svm.margins import duel_margins
-from caisar.backends.rabbit.tree import IN_TREE, Tree
 from caisar.nir import graph
 from caisar.nir.formula import Atom
 from caisar.nir.kernel import RbfKernel

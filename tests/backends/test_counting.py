@@ -10,11 +10,11 @@ from support.queries import k_uap, predictions, results
 from support.seeds import seeded
 
 from caisar.backends.protocol import Settings
-from caisar.backends.rabbit import counting
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.counter import Counter
-from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.cores.counter import Counter
+from caisar.backends.rabbit.cores.findings import Findings
+from caisar.backends.rabbit.default import counting
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit
 from caisar.nir.formula import all_of, atoms, truth

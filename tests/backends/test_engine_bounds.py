@@ -8,14 +8,14 @@ from support.graphs import random_graph, random_network
 from support.seeds import seeded
 from support.systems import assert_within, bounded, margins_of, points, rows_at
 
-from caisar.backends.rabbit import relax
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.checker import certify, new_sums
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding import relax
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.checker import certify, new_sums
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.fold import fold
+from caisar.backends.rabbit.bounding.refine import refine
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.fold import fold
 from caisar.backends.rabbit.lanes import LANES
-from caisar.backends.rabbit.refine import refine
 from caisar.backends.rabbit.system import LINEAR
 from caisar.nir import curves, graph
 from caisar.nir.curves import Curve

@@ -11,17 +11,17 @@ from support.seeds import seeded
 from support.systems import assert_within, bounded, margins_of, points, rows_at
 
 from caisar.backends.protocol import Settings
-from caisar.backends.rabbit.ascent import LOWER, UPPER
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.circuit import Lowering
-from caisar.backends.rabbit.clipping import clip, combine, least, pad, snap
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.fold import fold
+from caisar.backends.rabbit.bounding.twins import joint, paired
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.fold import fold
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit
-from caisar.backends.rabbit.splitter import Splitter
-from caisar.backends.rabbit.tree import IN_TREE, Tree
-from caisar.backends.rabbit.twins import joint, paired
+from caisar.backends.rabbit.search.ascent import LOWER, UPPER
+from caisar.backends.rabbit.splitting.clipping import clip, combine, least, pad, snap
+from caisar.backends.rabbit.splitting.splitter import Splitter
+from caisar.backends.rabbit.splitting.tree import IN_TREE, Tree
 from caisar.nir import graph
 from caisar.nir.curves import Curve
 from caisar.nir.evaluate import values

@@ -30,8 +30,8 @@ from support.queries import (
 
 from caisar.backends.external import catalogue, chain, folding
 from caisar.backends.protocol import Settings
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.nir import boxes
 from caisar.nir import graph as nir

@@ -13,10 +13,9 @@ from support.seeds import seeded
 
 from caisar.backends.protocol import Settings
 from caisar.backends.rabbit import prover
-from caisar.backends.rabbit.ascent import LOWER, PARAMETER, UPPER, ascend
-from caisar.backends.rabbit.branching import expand, fill_lanes
-from caisar.backends.rabbit.checker import certify
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.checker import certify
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.stacking import constrained
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.gpu import device as devices
 from caisar.backends.rabbit.gpu.ascent import Ascent
@@ -26,9 +25,10 @@ from caisar.backends.rabbit.gpu.checker import Checker
 from caisar.backends.rabbit.gpu.search import Searcher
 from caisar.backends.rabbit.lanes import LANES
 from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.stacking import constrained
+from caisar.backends.rabbit.search.ascent import LOWER, PARAMETER, UPPER, ascend
+from caisar.backends.rabbit.splitting.branching import expand, fill_lanes
+from caisar.backends.rabbit.splitting.tree import IN_TREE, Tree
 from caisar.backends.rabbit.system import LINEAR
-from caisar.backends.rabbit.tree import IN_TREE, Tree
 from caisar.nir.errors import InputError
 from caisar.nir.result import Verdict
 

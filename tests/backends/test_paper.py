@@ -12,9 +12,10 @@ from support.queries import fixed_box, k_uap, predictions, results, samples
 from support.seeds import seeded
 
 from caisar.backends.protocol import Settings
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.findings import Findings
+from caisar.backends.rabbit.cores.findings import Findings
+from caisar.backends.rabbit.default.strategy import Work, bound_all
 from caisar.backends.rabbit.names import ALTERNS
 from caisar.backends.rabbit.paper.conflicts import conflicts
 from caisar.backends.rabbit.paper.ledger import Ledger
@@ -27,8 +28,7 @@ from caisar.backends.rabbit.paper.subsets import Subsets
 from caisar.backends.rabbit.paper.targets import Targets
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit
-from caisar.backends.rabbit.strategy import Work, bound_all
-from caisar.backends.rabbit.tree import IN_TREE
+from caisar.backends.rabbit.splitting.tree import IN_TREE
 from caisar.nir import graph
 from caisar.nir.curves import Curve
 from caisar.nir.errors import InputError

@@ -12,16 +12,16 @@ from support.oracle import is_violated
 from support.queries import fixed_box
 from support.seeds import seeded
 
-from caisar.backends.rabbit import budget
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding import budget
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.circuit import Lowering
+from caisar.backends.rabbit.bounding.fold import fold
+from caisar.backends.rabbit.bounding.sharing import share
+from caisar.backends.rabbit.bounding.stacking import stack
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.fold import fold
-from caisar.backends.rabbit.quadratic import attempt
-from caisar.backends.rabbit.sharing import share
-from caisar.backends.rabbit.stacking import stack
+from caisar.backends.rabbit.splitting.quadratic import attempt
+from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.backends.rabbit.system import LINEAR
-from caisar.backends.rabbit.tree import Tree
 from caisar.nir import graph
 from caisar.nir.evaluate import values
 from caisar.nir.formula import Atom, all_of

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import sparse
 
-from caisar.backends.rabbit.bounds import tighten
-from caisar.backends.rabbit.circuit import Lowering
+from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.system import LINEAR
 from caisar.nir import curves

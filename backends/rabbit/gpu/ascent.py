@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caisar.backends.rabbit.ascent import LOWER, PARAMETER, UPPER, Pace
 from caisar.backends.rabbit.gpu.blocks import Layout, owners
-from caisar.backends.rabbit.network import Network
+from caisar.backends.rabbit.search.ascent import LOWER, PARAMETER, UPPER, Pace
+from caisar.backends.rabbit.search.network import Network
 
 
 class Ascended(NamedTuple):

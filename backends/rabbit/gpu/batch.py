@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caisar.backends.rabbit.ascent import LOWER, PARAMETER, UPPER, Pace
-from caisar.backends.rabbit.branching import Stack
 from caisar.backends.rabbit.gpu.ascent import Ascent
 from caisar.backends.rabbit.gpu.blocks import Layout
 from caisar.backends.rabbit.gpu.checker import Checker
-from caisar.backends.rabbit.tree import Tree
+from caisar.backends.rabbit.search.ascent import LOWER, PARAMETER, UPPER, Pace
+from caisar.backends.rabbit.splitting.branching import Stack
+from caisar.backends.rabbit.splitting.tree import Tree
 
 
 class Batches:

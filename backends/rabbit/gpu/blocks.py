@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from caisar.backends.rabbit.bounds import layers
-from caisar.backends.rabbit.relax import RELU
+from caisar.backends.rabbit.bounding.bounds import layers
+from caisar.backends.rabbit.bounding.relax import RELU
 from caisar.backends.rabbit.system import System
 from caisar.nir.arrays import Integers
 

@@ -7,7 +7,7 @@ a block's zeros add nothing, and adding up repeated entries first is one more su
 import torch
 from torch import Tensor
 
-from caisar.backends.rabbit.checker import UNDERFLOW, rounding
+from caisar.backends.rabbit.bounding.checker import UNDERFLOW, rounding
 from caisar.backends.rabbit.gpu.blocks import Layout, owners
 from caisar.backends.rabbit.system import System
 

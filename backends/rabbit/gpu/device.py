@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from caisar.nir.errors import InputError
 
 if TYPE_CHECKING:
-    from caisar.backends.rabbit.ascent import Pace
     from caisar.backends.rabbit.clock import Clock
     from caisar.backends.rabbit.gpu.search import Searcher
-    from caisar.backends.rabbit.tree import Tree
+    from caisar.backends.rabbit.search.ascent import Pace
+    from caisar.backends.rabbit.splitting.tree import Tree
 
 _VISITS_TO_LOAD = 30_000
 """Under `auto`, torch is loaded once some tree has grown so large: loading takes seconds."""

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import torch
 
-from caisar.backends.rabbit.ascent import Pace
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.gpu.batch import Batches
-from caisar.backends.rabbit.tree import MOST_BYTES, Tree
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.splitting.tree import MOST_BYTES, Tree
 from caisar.nir.errors import InputError
 
 _MOST_ENTRIES = 2**26

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caisar.backends.rabbit.ascent import Pace
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.cores.logic import Term
 from caisar.backends.rabbit.lanes import LANES
-from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.paper.joint import Joint
 from caisar.backends.rabbit.paper.planes import Plane, as_system
-from caisar.backends.rabbit.tree import Tree
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.splitting.tree import Tree
 
 _PACE = Pace(steps=40, alpha=0.0, beta=0.0, weight=0.5, decay=0.92)
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caisar.backends.rabbit.ascent import Pace
-from caisar.backends.rabbit.branching import bound_batch, fill_lanes
-from caisar.backends.rabbit.fold import used_by
+from caisar.backends.rabbit.bounding.fold import used_by
 from caisar.backends.rabbit.paper.planes import Plane, read_planes
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.splitting.branching import bound_batch, fill_lanes
+from caisar.backends.rabbit.splitting.tree import AT_ROOT, Tree
 from caisar.backends.rabbit.system import LARGEST, System
-from caisar.backends.rabbit.tree import AT_ROOT, Tree
 
 _LIGHTEST = 1e-3
 """An atom with less of its set's weight has had too little say in its multipliers."""

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from caisar.backends.rabbit.clock import Clock, in_parallel
-from caisar.backends.rabbit.counter import Counter
+from caisar.backends.rabbit.cores.counter import Counter
+from caisar.backends.rabbit.cores.logic import Logic, Term
+from caisar.backends.rabbit.default.strategy import Work
 from caisar.backends.rabbit.lanes import LANES
-from caisar.backends.rabbit.logic import Logic, Term
 from caisar.backends.rabbit.paper.planes import Plane
-from caisar.backends.rabbit.strategy import Work
 from caisar.nir.formula import Formula, all_of
 
 Item = TypeVar("Item")

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.logic import Term
+from caisar.backends.rabbit.cores.logic import Term
 from caisar.backends.rabbit.paper.conflicts import conflicts
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.paper.solvers import Program, solve

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from caisar.backends.rabbit.checker import UNDERFLOW, certify, new_sums
-from caisar.backends.rabbit.network import Singles
+from caisar.backends.rabbit.bounding.checker import UNDERFLOW, certify, new_sums
+from caisar.backends.rabbit.search.network import Singles
 from caisar.backends.rabbit.system import LARGEST, LINEAR, System
 from caisar.nir.arrays import Floats
 

@@ -5,16 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from caisar.backends.rabbit.ascent import Pace
-from caisar.backends.rabbit.attack import CLOSE
-from caisar.backends.rabbit.case import Case
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.cores.logic import Term
+from caisar.backends.rabbit.default.case import Case
 from caisar.backends.rabbit.lanes import LANES
-from caisar.backends.rabbit.logic import Term
 from caisar.backends.rabbit.paper.joint import Joint
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.problem import Execution
-from caisar.backends.rabbit.tree import AT_ROOT
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.search.attack import CLOSE
+from caisar.backends.rabbit.splitting.tree import AT_ROOT
 
 ATTACK_STEPS = 30
 FIRST_SECONDS = 0.05

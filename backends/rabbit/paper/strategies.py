@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from caisar.backends.rabbit.ascent import Pace
+from caisar.backends.rabbit.default.strategy import Work, bound_all, decide
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.paper.milp import settle
 from caisar.backends.rabbit.paper.single import (
@@ -17,8 +17,8 @@ from caisar.backends.rabbit.paper.single import (
 )
 from caisar.backends.rabbit.paper.subsets import Subsets
 from caisar.backends.rabbit.paper.targets import Targets
-from caisar.backends.rabbit.strategy import Work, bound_all, decide
-from caisar.backends.rabbit.tree import IN_TREE
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.splitting.tree import IN_TREE
 
 _ROWS, _ITERATIONS = 24, 20
 """The paper's k_t, and its steps of Adam for each subproblem."""

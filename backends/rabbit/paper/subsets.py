@@ -5,14 +5,14 @@ from itertools import combinations
 
 import numpy as np
 
-from caisar.backends.rabbit.ascent import Pace
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.logic import Term
+from caisar.backends.rabbit.cores.logic import Term
 from caisar.backends.rabbit.paper.joint import Joint
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.paper.single import ATTACK_STEPS
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.backends.rabbit.system import System
-from caisar.backends.rabbit.tree import Tree
 
 Subset = frozenset[int]
 

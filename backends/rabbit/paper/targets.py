@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caisar.backends.rabbit.ascent import Pace
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.paper.ledger import Ledger
 from caisar.backends.rabbit.paper.planes import Plane, tilted
 from caisar.backends.rabbit.paper.single import FIRST_SECONDS
-from caisar.backends.rabbit.tree import Tree
+from caisar.backends.rabbit.search.ascent import Pace
+from caisar.backends.rabbit.splitting.tree import Tree
 
 _FIRST_STEP, _LEAST_STEP = 0.25, 0.01
 """As shares of the rise that would refute the plane's atom."""

@@ -1,0 +1,1 @@
+"""Rigorous, in float64: from a graph to a system, its bounds, and the checks of multipliers."""

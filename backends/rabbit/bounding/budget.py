@@ -1,0 +1,229 @@
+"""The shared-budget bound: the checker's inequality, plus one quadratic fact about the system.
+
+Write each ReLU as `h = s z + e`. Then `z` is affine in `v = (t, e)`: about any point `v0`, with
+values `z0`, it is `z - z0 = W (v - v0)`. If `diag(d) - W' diag(P) W` is positive semidefinite,
+
+    sum_j P_j (z_j - z0_j)^2  -  sum_i d_i (v_i - v0_i)^2  <=  0    at every point.
+
+Adding this to the checker's inequality keeps it a lower bound, and keeps it a sum of minima over
+one variable each: an input's, or a neuron's piecewise quadratic over its own bounds. Any `s`, `P`,
+`d` and `v0` will do, once a Cholesky factorisation has shown the matrix to be definite.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from caisar.backends.rabbit.bounding.checker import UNDERFLOW, UNIT, rounding
+from caisar.backends.rabbit.bounding.relax import RELU
+from caisar.backends.rabbit.jit import kernel
+from caisar.backends.rabbit.system import LINEAR, System
+from caisar.nir.arrays import Floats, Integers, Mask
+
+MOST_PARABOLAS = 3000
+_MOST_WORK = 1_000_000_000
+"""Entries that building `W`, or its Gram matrix, may visit: about a second."""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """`price` (d) and `point` (v0) have the inputs, then the rows. The others have the rows."""
+
+    multipliers: Floats
+    slope: Floats
+    curvature: Floats
+    price: Floats
+    point: Floats
+
+
+def applies(system: System) -> bool:
+    return bool(np.isin(system.curve, (LINEAR, RELU)).all())
+
+
+def is_open(system: System) -> Mask:
+    return (system.lower < 0) & (system.upper > 0) & np.equal(system.curve, RELU)
+
+
+def refutes(system: System, proposal: Proposal) -> bool:
+    """Whether the proposal proves that the outputs with a positive multiplier are not all <= 0."""
+    if not applies(system):
+        return False
+    proposal = _admissible(system, proposal)
+    curvature = np.where(_definite_part(system, proposal), proposal.curvature, 0.0)
+    return bool(terms(system, replace(proposal, curvature=curvature)).sum() > 0)
+
+
+def terms(system: System, proposal: Proposal) -> Floats:
+    """Each input's and each row's part of the bound, which holds if the matrix is definite."""
+    p = _admissible(system, proposal)
+    return _terms(system, p.multipliers, p.slope, p.curvature, p.price, p.point)
+
+
+def _admissible(system: System, proposal: Proposal) -> Proposal:
+    """With each number in the range that the argument needs, and none that is not finite."""
+    bent, inputs = is_open(system), system.inputs
+    passes = (system.curve == LINEAR) | (system.upper > 0)  # For the other rows, `e` is 0.
+
+    def within(values: Floats, low: float | Floats, high: float = 1e30) -> Floats:
+        return np.fmin(np.fmax(values, low, dtype=np.float64), high)
+
+    is_output = np.arange(system.rows) >= system.neurons
+    varies = np.concatenate([np.ones(inputs, bool), bent])
+    return replace(
+        proposal,
+        multipliers=within(proposal.multipliers, np.where(is_output, 0.0, -1e30)),
+        slope=np.where(bent, within(proposal.slope, 0.0, 1.0), passes),
+        curvature=np.where(bent, within(proposal.curvature, 0.0), 0.0),
+        price=np.where(varies, within(proposal.price, 1e-30), 0.0),
+        point=np.where(varies, within(proposal.point, -1e30), 0.0),
+    )
+
+
+@kernel
+def _terms(
+    system: System, a: Floats, slope: Floats, curvature: Floats, price: Floats, point: Floats
+) -> Floats:
+    inputs, size, error = system.inputs, len(system.offset), rounding(system)
+    # For each column: `h0`; how far `v - v0` and then `h - h0` reach along `|A|`; and how far
+    # `h - h0` may be from what the computed `W` says, through radii and rounding.
+    table, g = np.zeros((inputs + size, 3)), np.zeros(inputs + size)
+    table[:inputs, 0], table[:inputs, 1] = point[:inputs], 1 + np.abs(point[:inputs])
+    centre, drift = np.zeros(size), np.zeros(size)
+    for i in range(size):
+        z0, scale, reach, off = system.offset[i], abs(system.offset[i]), 0.0, 0.0
+        for k in range(np.uint64(system.starts[i]), np.uint64(system.starts[i + 1])):
+            column, weight = np.uint32(system.columns[k]), system.weights[k]
+            g[column] += a[i] * weight
+            z0 += weight * table[column, 0]
+            scale += abs(weight * table[column, 0])
+            reach += abs(weight) * table[column, 1]
+            off += abs(weight) * table[column, 2]
+        off += system.radius[i] + error * (system.mass[i] + scale + reach) + UNDERFLOW
+        extent, e0 = max(-system.lower[i], system.upper[i]), point[inputs + i]
+        centre[i], drift[i] = z0, off * (1 + error)
+        table[inputs + i, 0] = slope[i] * z0 + e0
+        table[inputs + i, 1] = slope[i] * reach + (extent + abs(e0)) * (system.curve[i] == RELU)
+        table[inputs + i, 2] = slope[i] * drift[i] + error * (scale + abs(e0))
+    parts = np.zeros(inputs + size)
+    for j in range(inputs):  # `g t - d (t - t0)^2` is concave, so it is least at an end.
+        loss = price[j] * (1 + point[j] ** 2) + abs(g[j] + 2 * price[j] * point[j])
+        parts[j] = -loss - error * price[j] * table[j, 1] ** 2 - UNDERFLOW
+    for i in range(size):
+        j, lower, upper = inputs + i, system.lower[i], system.upper[i]
+        parts[j] = a[i] * system.offset[i] - abs(a[i]) * (system.radius[i] + error * system.mass[i])
+        if i >= size - system.outputs:
+            continue
+        bend, d, s, z0, e0 = curvature[i], price[j], slope[i], centre[i], point[j]
+        least, kink = np.inf, min(max(lower, 0.0), upper)
+        for low, high in ((lower, kink), (kink, upper)):
+            rise = 1.0 if system.curve[i] == LINEAR or low + high > 0 else 0.0  # `h = rise z`
+            square = bend - d * (rise - s) ** 2
+            linear = g[j] * rise - a[i] - 2 * bend * z0 + 2 * d * (rise - s) * e0
+            lowest = min(max(-linear / (2 * square), low), high) if square > 0 else low
+            for z in (low, lowest, high):
+                least = min(least, z * (square * z + linear))
+        far = max(-lower, upper) + abs(z0)
+        least += bend * z0 * z0 - d * e0 * e0 - 2 * bend * drift[i] * far
+        parts[j] += least - error * (bend * far**2 + d * (far + abs(e0)) ** 2) - UNDERFLOW
+    return np.where(np.isfinite(parts), parts, -np.inf)
+
+
+def _definite_part(system: System, proposal: Proposal) -> Mask:
+    """Rows of `B = sqrt(P) W / sqrt(d)` with a 2-norm under 1: with their `P` alone, the matrix is
+    definite. A pivoted Cholesky factorisation of `I - B B'` takes rows for as long as it can.
+
+    Rounding in `B` and in `B B'` moves an eigenvalue by under `gamma_columns trace(B B')`, and a
+    factorisation that ends shows the least one to be above `-gamma_N trace` (Rump, 2006). On the
+    rows taken both traces are at most `N`, so the shift below covers all three.
+    """
+    chosen, taken = proposal.curvature > 0, np.zeros(system.rows, bool)
+    count = int(chosen.sum())
+    if not 0 < count <= MOST_PARABOLAS:
+        return taken
+    starts, columns, values = _sensitivities(system, proposal.slope, is_open(system), chosen)
+    if len(starts) != count + 1:
+        return taken
+    with np.errstate(over="ignore"):
+        values *= np.repeat(np.sqrt(proposal.curvature[chosen]), np.diff(starts))
+        values /= np.sqrt(proposal.price[columns])
+    # Pivots go by size, and the rows that matter most should come first. Scaling a row by a power
+    # of two is exact, and leaves both definiteness and the bound on rounding as they are.
+    worth = (proposal.curvature * (system.upper - system.lower) ** 2)[chosen]
+    scale = np.ldexp(1.0, np.frexp(worth / worth.max())[1].clip(-30, 0))
+    matrix = _minus_gram(
+        starts, columns, values * np.repeat(scale, np.diff(starts)), len(proposal.price)
+    )
+    if len(matrix) != count or not np.isfinite(matrix.diagonal()).all():
+        return taken
+    shift = 8 * UNIT * count * (count + len(proposal.price) + 8)
+    matrix[np.diag_indices(count)] += (1 - shift) * scale**2
+    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=1e-30, overwrite_a=True)
+    taken[np.flatnonzero(chosen)[pivots[:rank] - 1]] = (factor.diagonal()[:rank] > 0).all()
+    return taken
+
+
+@kernel
+def _sensitivities(
+    system: System, slope: Floats, bent: Mask, chosen: Mask
+) -> tuple[Integers, Integers, Floats]:
+    """The chosen rows of `W`, in CSR form; fewer if they take too long."""
+    inputs, size = system.inputs, len(system.offset)
+    needed = chosen.copy()
+    for i in range(size - 1, -1, -1):
+        if needed[i]:
+            for j in system.columns[system.starts[i] : system.starts[i + 1]]:
+                if j >= inputs:
+                    needed[j - inputs] = True
+    rows = [(np.zeros(0, np.int64), np.zeros(0))] * size
+    sums, work = np.zeros(inputs + size), 0
+    for i in range(size):
+        if not needed[i]:
+            continue
+        first, last = inputs + size, 0
+        for k in range(system.starts[i], system.starts[i + 1]):
+            j, weight = system.columns[k], system.weights[k]
+            first, last = min(first, j), max(last, j)
+            if j < inputs or bent[j - inputs]:
+                sums[j] += weight
+            if j >= inputs:
+                columns, values = rows[j - inputs]
+                weight *= slope[j - inputs]
+                for at in range(len(columns)):
+                    sums[np.uint64(columns[at])] += weight * values[at]
+                first, work = min(first, columns[0]) if len(columns) else first, work + len(columns)
+        found = first + np.nonzero(sums[first : last + 1])[0]
+        rows[i] = (found, sums[found])
+        sums[found] = 0.0
+        if work > _MOST_WORK:
+            return np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0)
+    starts = np.cumsum(np.array([0] + [len(rows[i][0]) for i in np.nonzero(chosen)[0]]))
+    all_columns, all_values = np.empty(starts[-1], np.int64), np.empty(starts[-1])
+    for place, row in enumerate(np.nonzero(chosen)[0]):
+        columns, values = rows[row]
+        for at in range(len(columns)):
+            all_columns[starts[place] + at], all_values[starts[place] + at] = (
+                columns[at],
+                values[at],
+            )
+    return starts, all_columns, all_values
+
+
+@kernel
+def _minus_gram(starts: Integers, columns: Integers, values: Floats, width: int) -> Floats:
+    """The lower triangle of `-B B'`; empty if it takes too long. Columns fill as rows are met."""
+    counts = np.bincount(columns, minlength=width)
+    if (counts * counts).sum() > 2 * _MOST_WORK:
+        return np.zeros((0, 0))
+    begin = np.cumsum(counts) - counts
+    end, rows, entries = begin.copy(), np.empty(len(values), np.uint32), np.empty(len(values))
+    matrix = np.zeros((len(starts) - 1, len(starts) - 1))
+    for i in range(len(starts) - 1):
+        row = matrix[i]
+        for k in range(starts[i], starts[i + 1]):
+            j, value = columns[k], values[k]
+            rows[end[j]], entries[end[j]] = i, value
+            end[j] += 1
+            for at in range(np.uint64(begin[j]), np.uint64(end[j])):
+                row[rows[at]] -= value * entries[at]
+    return matrix

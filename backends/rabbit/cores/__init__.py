@@ -1,0 +1,1 @@
+"""Exact reasoning from proved cores to verdicts and counts."""

@@ -1,0 +1,1 @@
+"""The default strategy: what to try next, on one formula or on a count."""

@@ -1,0 +1,138 @@
+"""An attempt to refute all of a system's outputs together by the shared-budget bound."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from caisar.backends.rabbit.bounding.budget import MOST_PARABOLAS, Proposal, is_open, refutes, terms
+from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.search.moments import (
+    CURVATURE,
+    NOISE_PRICE,
+    RESIDUE,
+    SLOPE,
+    Moments,
+    after_split,
+    iterate,
+    losses,
+    new_moments,
+)
+from caisar.backends.rabbit.search.network import Network, network
+from caisar.backends.rabbit.system import System
+
+_ROOT_STEPS, _MORE_STEPS, _ROUNDS = 12, 6, 6
+_CLEAR = 0.012
+"""A margin under this is within the iteration's own error."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    refuted: bool
+    margin: float
+    """About the best that this bound can give without branching, in half widths."""
+    reach: float
+    """About what the branching that was allowed could add."""
+
+
+@dataclass(eq=False)
+class _Node:
+    system: System
+    net: Network
+    moments: Moments
+    steps: int = 0
+    margin: float = 0.0
+
+    def advance(self, steps: int) -> None:
+        margin = iterate(self.net, self.moments, self.steps, steps)
+        self.steps, self.margin = self.steps + steps, float(np.nan_to_num(margin, nan=-1.0))
+
+    def child(self, neuron: int, is_on: bool) -> "_Node":
+        """The half where the neuron is on, or off. The two halves cover the node."""
+        system, net = self.system, self.net
+        system = system._replace(lower=system.lower.copy(), upper=system.upper.copy())
+        net = net._replace(lower=net.lower.copy(), upper=net.upper.copy())
+        for half in (system, net):
+            (half.lower if is_on else half.upper)[neuron] = 0.0
+        node = _Node(system, net, after_split(self.moments, neuron, is_on), _ROOT_STEPS)
+        node.advance(_MORE_STEPS)
+        return node
+
+    def reach(self, leaves: int) -> float:
+        largest = np.sort(losses(self.moments))[::-1][: int(1.5 * np.log2(leaves))]
+        return 0.6 * float(largest.sum())
+
+
+def attempt(system: System, rng: np.random.Generator, clock: Clock, leaves: int = 1) -> Attempt:
+    """Split into at most so many leaves. The costly checks wait until every leaf looks closed."""
+    net = network(system, 0.0)
+    root = _Node(system, net, new_moments(net, rng))
+    root.advance(_ROOT_STEPS)
+    margin, reach = root.margin, root.reach(leaves)
+    nodes, closed = [root], 0
+    while nodes and not clock.expired():
+        node = min(nodes, key=lambda node: node.margin)
+        nodes.remove(node)
+        spare = leaves - closed - len(nodes)
+        if node.margin + node.reach(spare) < -_CLEAR * (node is root):
+            break
+        if (node.margin > _CLEAR or spare == 1) and _is_closed(node, clock):
+            closed += 1
+        elif spare > 1 and (costs := losses(node.moments) * is_open(node.system)).max() > 0:
+            nodes += [node.child(int(costs.argmax()), is_on) for is_on in (False, True)]
+        else:
+            break
+        if not nodes:
+            return Attempt(True, max(margin, root.margin), reach)
+    return Attempt(False, min(margin, root.margin), reach)
+
+
+def _is_closed(node: _Node, clock: Clock) -> bool:
+    checks = 0
+    for _ in range(_ROUNDS):
+        node.advance(_MORE_STEPS * (1 + checks))
+        if clock.expired() or not node.margin > 0:
+            break
+        if (proposal := _with_room(node.system, _proposal(node.moments))) is not None:
+            if refutes(node.system, proposal):
+                return True
+            if (checks := checks + 1) > 2:
+                break
+    return False
+
+
+def _proposal(moments: Moments) -> Proposal:
+    neurons = moments.neurons
+    return Proposal(
+        moments.a[:, 0].astype(np.float64),
+        neurons[:, SLOPE],
+        neurons[:, CURVATURE],
+        np.concatenate([moments.prices, neurons[:, NOISE_PRICE]]),
+        np.concatenate([moments.earlier[:, 0], neurons[:, RESIDUE]]),
+    )
+
+
+def _with_room(system: System, proposal: Proposal) -> Proposal | None:
+    """Spend the bound's spare margin on an easier check: fewer parabolas, and higher prices.
+
+    At the optimum the matrix is singular, so some of the latter is always needed.
+    """
+    inputs, base = system.inputs, terms(system, proposal)
+    spare = base.sum()
+    if not spare > 0:
+        return None
+    flat = terms(system, replace(proposal, curvature=np.zeros(system.rows)))
+    loss = np.where(proposal.curvature > 0, np.maximum(base - flat, 0.0)[inputs:], 0.0)
+    order = np.argsort(loss)
+    dropped = max(np.searchsorted(np.cumsum(loss[order]), 0.3 * spare), len(loss) - MOST_PARABOLAS)
+    curvature = proposal.curvature.copy()
+    curvature[order[:dropped]] = 0.0
+    extra = proposal.price.copy()
+    extra[:inputs] += 0.1 * extra[:inputs].mean()
+    widths = np.maximum(system.upper - system.lower, 1e-30) ** 2
+    extra[inputs:] += 0.01 * (extra[inputs:] * widths).mean() / widths
+    # The bound is concave in the prices, so it falls no faster than along this chord.
+    cost = spare - terms(system, replace(proposal, price=proposal.price + extra)).sum()
+    room = min(1.0, 0.7 * (spare - loss[order[:dropped]].sum()) / max(cost, 1e-30))
+    if not room > 0.01:
+        return None
+    return replace(proposal, curvature=curvature, price=proposal.price + room * extra)
