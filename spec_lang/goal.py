@@ -16,8 +16,11 @@ from caisar.nir.result import Witness
 class Source(Protocol):
     """The way back from a query to the goal as written. It can be pickled, for clusters."""
 
-    def confirm(self, query: Query, point: Exact) -> Witness | None:
-        """Check the point without rounding, on the hypotheses and conclusion as written."""
+    def confirm(self, query: Query, point: Exact, only: int | None = None) -> Witness | None:
+        """Check the point without rounding, on the hypotheses and conclusion as written.
+
+        With `only`, that one row of a count is evaluated, and the witness claims nothing else.
+        """
 
     def variables(self, query: Query, point: Exact) -> Mapping[str, Exact]:
         """The goal's own quantified variables, in its own units. A scalar has shape ()."""

@@ -53,12 +53,15 @@ class TheorySource:
     failures: tuple[Formula, ...]
     wording: Wording
 
-    def confirm(self, query: Query, point: Exact) -> Witness | None:
+    def confirm(self, query: Query, point: Exact, only: int | None = None) -> Witness | None:
         point = np.array(point, dtype=object if np.asarray(point).dtype == object else np.float64)
         if not boxes.contains(query.box, point, query.row):
             return None
         if not all(block.holds(point, query.row) for block in self.blocks):
             return None
+        if only is not None:
+            assumed, failed = holds([self.hypotheses, self.failures[only]], point, query.row)
+            return Witness(point, False, frozenset([only] if failed else [])) if assumed else None
         formulas = [self.hypotheses, self.violation, *self.failures]
         assumed, violates, *fails = holds(formulas, point, query.row)
         failing = frozenset(place for place, state in enumerate(fails) if state)

@@ -112,7 +112,7 @@ class _Written:
     model: Graph
     asserted: Condition
 
-    def confirm(self, query: Query, point: Exact) -> Witness | None:
+    def confirm(self, query: Query, point: Exact, only: int | None = None) -> Witness | None:
         witness = confirm.confirm(query, point)
         if witness is None or not witness.violates:
             return witness

@@ -1,6 +1,7 @@
 """The shape of compiled queries, on which the provers' speed rests, and the way back from them."""
 
 import pickle
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -204,3 +205,11 @@ def test_a_witness_is_explained_by_class_name_after_pickling():
     assert list(source.variables(query, point)) == ["delta"]
     assert source.model_inputs(query, source.unperturbed(query))[0].tolist() == [[1, 0, 0]]
     assert source.confirm(query, np.nextafter(point, 1)) is None
+
+
+def test_one_row_of_a_count_is_confirmed_on_the_hypotheses_as_written():
+    statement = "forall v. (0.0:t) .<= v .< (3.0:t) -> count rows (fun _ x -> x[0] .> v) >= 3"
+    [leaf] = leaves(goal_of(statement, rows=dataset([[1], [2], [3]], [0, 0, 0])).claim)
+    confirmed = [leaf.source.confirm(leaf.query, np.array([2.0]), row) for row in range(3)]
+    assert [witness.failures for witness in confirmed] == [{0}, {1}, set()]
+    assert leaf.source.confirm(replace(leaf.query, assumption=TRUE), np.array([3.0]), 2) is None
