@@ -5,18 +5,20 @@ from dataclasses import replace
 from caisar.nir.errors import InputError
 from caisar.spec_lang import props
 from caisar.spec_lang.context import Context, RowGroup
-from caisar.spec_lang.diagnostics import Span, error_at
+from caisar.spec_lang.diagnostics import error_at
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.obligations import Part, note_complement, obligations, together
 from caisar.spec_lang.props import ForReals, Gate, Prop, Rows, Symbolic, Test, Variable
-from caisar.spec_lang.region import UnboundedError, inhabited_box, is_on_inputs
+from caisar.spec_lang.region import UnboundedError, constant_box, is_on_inputs
+from caisar.spec_lang.row_regions import empty_row
 
 
-def claim_of(prop: Prop, goal: Span, warnings: list[str]) -> Claim:
+def claim_of(prop: Prop, context: Context) -> Claim:
     try:
-        [part] = _parts(prop, Context(goal, warnings))
+        [part] = _parts(prop, context)
     except UnboundedError as unbounded:
         raise _unbounded(unbounded) from None
+    context.row_regions.finish()
     return Claim(1, (part,)) if isinstance(part, Obligation) else part
 
 
@@ -59,13 +61,16 @@ def _own_box(quantifier: ForReals, context: Context) -> list[Test]:
     Outside them the quantifier's body is true, and the variable occurs nowhere else. So a
     counterexample stays one when the variable is moved to any point within them.
     """
-    body = quantifier.body
+    body, variable = quantifier.body, quantifier.variable
     while isinstance(body, ForReals):
         body = body.body
     if not (isinstance(body, Gate) and body.is_or):
         return []
     premises = _beside(body, replace(context, hypotheses=())).hypotheses
-    return inhabited_box(quantifier.variable.node, premises)
+    box, crossed = constant_box(variable.node, premises)
+    if crossed and variable.row:
+        raise empty_row(variable.row, f"the bounds on `{variable.name}` cross")
+    return [] if crossed else box
 
 
 def _entered(quantifier: ForReals, context: Context) -> Context:

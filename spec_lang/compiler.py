@@ -9,6 +9,7 @@ from caisar.nir.graph import Graph
 from caisar.spec_lang import limits, props
 from caisar.spec_lang.check import CheckedGoal, Program, checked_program
 from caisar.spec_lang.claims import claim_of
+from caisar.spec_lang.context import Context
 from caisar.spec_lang.defines import read_defines
 from caisar.spec_lang.diagnostics import error_at, listing, suggestion
 from caisar.spec_lang.evaluator import Evaluator
@@ -48,7 +49,8 @@ def _compile(goal: CheckedGoal, machine: Evaluator) -> Goal:
     try:
         axioms = [machine.evaluate(axiom.body, {}) for axiom in goal.axioms]
         prop = props.implies(axioms, machine.evaluate(goal.statement.body, {}))
-        claim = claim_of(prop, span, machine.warnings)
+        machine.warnings += machine.idle_rows.warnings()
+        claim = claim_of(prop, Context(span, machine.warnings, machine.row_regions))
     except Stuck as stuck:
         raise error_at(stuck.span or span, stuck.problem, stuck.fix) from None
     except OverflowError:

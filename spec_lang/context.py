@@ -7,6 +7,7 @@ from caisar.nir.graph import Node
 from caisar.nir.query import Box
 from caisar.spec_lang.diagnostics import Span
 from caisar.spec_lang.props import Prop, Variable
+from caisar.spec_lang.row_regions import RowRegions
 from caisar.spec_lang.tables import Table
 
 
@@ -28,6 +29,7 @@ class Context:
 
     goal: Span
     warnings: list[str]
+    row_regions: RowRegions
     boxes: dict[Box, Box] = field(default_factory=dict)
     """Equal boxes are one object, across labels too."""
     variables: tuple[Variable, ...] = ()

@@ -15,11 +15,13 @@ from caisar.spec_lang import syntax as s
 from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.defines import missing_value
 from caisar.spec_lang.diagnostics import Span, error_at
+from caisar.spec_lang.idle_rows import IdleRows
 from caisar.spec_lang.interrupts import Stuck, Undetermined
 from caisar.spec_lang.primitives import PRIMITIVES
 from caisar.spec_lang.props import Prop, Symbolic, Test
 from caisar.spec_lang.quantifiers import Quantification
 from caisar.spec_lang.resources import Resources
+from caisar.spec_lang.row_regions import RowRegions
 from caisar.spec_lang.scope import Findings, Symbol
 from caisar.spec_lang.tables import Table
 from caisar.spec_lang.values import Choice, Closure, Environment, Primitive, Scalar, Value
@@ -38,6 +40,7 @@ class Evaluator:
         self.executed: list[Graph] = []
         self.tables: list[Table] = []
         self.warnings: list[str] = []
+        self.row_regions, self.idle_rows = RowRegions(), IdleRows()
         self.row = ""
         """The place of the dataset row that is being evaluated on its own numbers."""
         self._findings, self._constants = findings, dict(defined)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from typing import TypeAlias
@@ -11,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from caisar.nir import formula, graph
+from caisar.nir.arrays import Mask
 from caisar.nir.formula import FALSE, TRUE, Formula
 from caisar.nir.graph import Node
 from caisar.nir.query import Box, Query
@@ -71,10 +71,22 @@ def obligations(context: Context) -> list[Part]:
         cases.append(_Case(context, region, others, count))
     if count and context.group is None:
         note_complement(count, context)
-        cases[0].require_inhabited(count.predicate)
+    _check_row_regions(context, [case for case in cases if case.has_room])
     if not context.may_be_empty:
         vacuity.report(context, [case.suspicions() for case in cases], cases[0].excused())
     return together(len(cases), [case.parts() for case in cases])
+
+
+def _check_row_regions(context: Context, cases: Sequence[_Case]) -> None:
+    known = {variable.node for variable in context.variables}
+    known |= {context.group.placeholder} if context.group else set()
+    if cases and (regions := context.row_regions.within(known)):
+        written = props.parts_in(*context.hypotheses, *context.escapes)
+        context.row_regions.check(
+            regions,
+            lambda one: reduce(np.logical_or, (case.possible(one) for case in cases)),
+            {part.predicate.placeholder for part in written if isinstance(part, Rows)},
+        )
 
 
 class _Case:
@@ -93,7 +105,7 @@ class _Case:
         box = Box(lower, upper, tuple(np.flatnonzero(region.integral[region.kept]).tolist()))
         self._box = context.boxes.setdefault(box, box)
         # A premise on a model's output may well be false around one row: its region is not empty.
-        limiting = [p for p in others if _varies(p) and (context.group is None or is_on_inputs(p))]
+        limiting = [p for p in others if props.varies(p) and (not context.group or is_on_inputs(p))]
         conditions = self._all(*region.constraints, *limiting)
         self._empty = vacuity.emptiness(context, region, lowering, box, conditions)
 
@@ -105,16 +117,17 @@ class _Case:
             return self._empty
         return vacuity.infeasibility(self._region, self._box)
 
-    def require_inhabited(self, predicate: RowPredicate) -> None:
-        """Under a shared variable, a row's region is where its own premises on inputs hold."""
-        regions = {label: _own_region(prop) for label, prop in predicate.templates.items()}
-        if not self._empty and any(region is not True for region in regions.values()):
-            each = self._lowering.rows(replace(predicate, templates=regions))
-            vacuity.require_possible(predicate.table, each, self._box)
+    @property
+    def has_room(self) -> bool:
+        return len(self._empty) < self._context.size
+
+    def possible(self, predicate: RowPredicate) -> Mask:
+        """For each row, whether the predicate may hold somewhere in the box."""
+        return vacuity.possible(self._context, self._lowering.rows(predicate), self._box)
 
     def excused(self) -> set[int]:
         """The rows that fail a hypothesis which is on the data alone."""
-        guards = self._all(*(prop for prop in self._others if not _varies(prop)))
+        guards = self._all(*(prop for prop in self._others if not props.varies(prop)))
         return {i for i, [guard] in enumerate(folded([guards], self._context)) if guard == FALSE}
 
     def parts(self) -> list[Part]:
@@ -178,17 +191,6 @@ def _lowering(context: Context, region: Region) -> Lowering:
         own = values.take(np.arange(start, start := start + variable.node.size))
         meanings[variable.node] = graph.substitute([own.node], rows)[0]
     return Lowering(meanings | rows, (region.coordinates, free))
-
-
-def _varies(prop: Prop) -> bool:
-    return any(test.term.varies for test in props.tests_in(prop))
-
-
-def _own_region(template: Prop) -> Prop:
-    """True of a row that fails a premise on the data alone: that only selects rows."""
-    premises = list(filter(is_on_inputs, props.premises(template)))
-    guards = [premise for premise in premises if not _varies(premise)]
-    return props.implies(guards, props.all_of(filter(_varies, premises)))
 
 
 def _bounds(hypotheses: Sequence[Prop]) -> list[Test]:

@@ -245,13 +245,21 @@ def premises(prop: Prop) -> list[Prop]:
     return [*conjuncts(*map(negate, prop.parts[: prop.premises])), *further]
 
 
-def tests_in(*props: Prop) -> Iterator[Test]:
+def parts_in(*props: Prop) -> Iterator[Prop]:
     def members(prop: Prop) -> Sequence[Prop]:
         if isinstance(prop, Rows):
             return list(prop.predicate.templates.values())
         return prop.parts if isinstance(prop, Gate) else ()
 
-    return (prop for prop in _reached(props, members) if isinstance(prop, Test))
+    return _reached(props, members)
+
+
+def tests_in(*props: Prop) -> Iterator[Test]:
+    return (prop for prop in parts_in(*props) if isinstance(prop, Test))
+
+
+def varies(prop: Prop) -> bool:
+    return any(test.term.varies for test in tests_in(prop))
 
 
 def _reached(roots: Sequence[Prop], members: Callable[[Prop], Sequence[Prop]]) -> Iterator[Prop]:

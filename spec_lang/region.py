@@ -99,12 +99,12 @@ def constant_bounds(variable: Node, hypotheses: Sequence[Prop]) -> Affine:
     return Affine.join(terms)
 
 
-def inhabited_box(variable: Node, hypotheses: Sequence[Prop]) -> list[Test]:
-    """Those bounds as a hypothesis, provided that some point meets them."""
+def constant_box(variable: Node, hypotheses: Sequence[Prop]) -> tuple[list[Test], bool]:
+    """Those bounds as a hypothesis, and whether they cross."""
     term = constant_bounds(variable, hypotheses)
     gaps = _gaps(*infer_ends(term, variable), strict=False)
     crossed = any(((gap.upper - gap.lower).offset.signs < 0).any() for gap in gaps)
-    return [Test(term, Relation.NONNEGATIVE)] if term.size and not crossed else []
+    return [Test(term, Relation.NONNEGATIVE)] if term.size else [], crossed
 
 
 def region_of(variables: Sequence[Variable], tests: Sequence[Test]) -> Region:

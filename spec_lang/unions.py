@@ -33,7 +33,7 @@ def cases(hypotheses: Sequence[Prop], room: int = limits.CASES) -> list[list[Pro
 
 
 def _alternatives(prop: Prop) -> Sequence[Prop]:
-    if not (is_on_inputs(prop) and any(test.term.varies for test in props.tests_in(prop))):
+    if not (is_on_inputs(prop) and props.varies(prop)):
         return ()
     if isinstance(prop, Test) and not prop.every and 1 < prop.term.size <= limits.CASES:
         return [replace(prop, term=prop.term.take([i])) for i in range(prop.term.size)]

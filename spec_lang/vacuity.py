@@ -6,9 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from caisar.nir import boxes
-from caisar.nir.arrays import Integers
+from caisar.nir.arrays import Integers, Mask
 from caisar.nir.circuit import circuit
-from caisar.nir.errors import InputError
 from caisar.nir.evaluate import enclose, values
 from caisar.nir.formula import TRUE, Atom, Formula
 from caisar.nir.query import Box
@@ -19,7 +18,7 @@ from caisar.spec_lang.lowering import Lowering
 from caisar.spec_lang.props import Relation
 from caisar.spec_lang.rationals import Rationals
 from caisar.spec_lang.region import Gap, Region
-from caisar.spec_lang.tables import Table
+from caisar.spec_lang.row_regions import empty_row
 
 Reasons = dict[int, str]
 """Why the region is certainly empty, by the position of the query."""
@@ -112,20 +111,13 @@ def infeasibility(region: Region, box: Box) -> Reasons:
     return {0: _CONTRADICTION} if result.status == _INFEASIBLE else {}
 
 
-def require_possible(table: Table, regions: Sequence[Formula], box: Box) -> None:
-    """`regions` are the rows' own hypotheses on the variables that they share."""
-    gates = circuit(tuple(regions))
-    known = gates.atom_truth(enclose(gates.nodes, boxes.outer(box)), 1)
-    if (empty := np.flatnonzero(~gates.truth(known).possible[0])).size:
-        raise _empty_row(table.place(int(empty[0])), "they fail for every value of the variables")
-
-
-def _empty_row(place: str, reason: str) -> InputError:
-    return InputError(
-        place,
-        f"no point meets the hypotheses for this row: {reason}",
-        "give the data, the bounds and the radius in the same units",
-    )
+def possible(context: Context, formulas: Sequence[Formula], box: Box) -> Mask:
+    """Whether interval arithmetic leaves each formula a point, in some query of the context."""
+    gates, met = circuit(tuple(formulas)), np.zeros(len(formulas), bool)
+    for span, rows in context.batches():
+        known = gates.atom_truth(enclose(gates.nodes, boxes.outer(box, rows), rows), len(span))
+        met |= gates.truth(known).possible.any(axis=0)
+    return met
 
 
 def report(context: Context, cases: Sequence[Reasons], excused: set[int]) -> None:
@@ -133,9 +125,9 @@ def report(context: Context, cases: Sequence[Reasons], excused: set[int]) -> Non
     group = context.group
     empty = sorted(set.intersection(*map(set, cases)) - excused)
     if empty and group is not None:
-        raise _empty_row(group.table.place(group.rows[empty[0]]), cases[0][empty[0]])
-    if empty and context.variables and (row := context.variables[-1].row):
-        raise _empty_row(row, cases[0][0])
+        raise empty_row(group.table.place(group.rows[empty[0]]), cases[0][empty[0]])
+    if empty and (owners := [variable.row for variable in context.variables if variable.row]):
+        raise empty_row(" to ".join(dict.fromkeys([owners[0], owners[-1]])), cases[0][0])
     if empty:
         place = (context.variables[0].span if context.variables else context.goal).place
         context.warnings.append(

@@ -15,7 +15,7 @@ from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.diagnostics import counted, listing, suggestion
 from caisar.spec_lang.interrupts import Stuck
 from caisar.spec_lang.primitives.calling import Operation, on_known, pure, with_machine
-from caisar.spec_lang.props import AnyRow, Prop, RowPredicate, Rows
+from caisar.spec_lang.props import AnyRow, ForReals, Prop, RowPredicate, Rows
 from caisar.spec_lang.rationals import Rationals
 from caisar.spec_lang.tables import Table
 from caisar.spec_lang.values import Indices, Tally, Value, known
@@ -46,9 +46,13 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
     def at_row(row: int) -> Prop:
         outer, machine.row = machine.row, table.place(row)
         try:
-            return on(table.labels[row], _vector(table.features[row]))
+            prop = on(text := table.labels[row], _vector(table.features[row]))
         finally:
             machine.row = outer
+        if isinstance(prop, ForReals):  # Its own variables are new, so the template does not tell.
+            alone = _slice(table, row, row + 1)
+            machine.row_regions.note(RowPredicate(alone, placeholder, {text: prop}, at_row))
+        return prop
 
     placeholder = machine.placeholder(AnyRow, table.width)
     features, templates, idle = Affine.of(placeholder), {}, []
@@ -59,17 +63,22 @@ def _row_predicate(machine: Evaluator, table: Table, function: Value, counts: bo
             table.require_columns(model)
         if len(machine.executed) == before or isinstance(templates[text], bool):
             idle.append(text)
+    predicate = RowPredicate(table, placeholder, templates, at_row)
+    if not machine.probes:
+        machine.row_regions.note(predicate)
+        _note_idle(machine, predicate, idle, counts)
+    return predicate
+
+
+def _note_idle(machine: Evaluator, predicate: RowPredicate, idle: list[str], counts: bool) -> None:
+    """`idle` are the labels on which no model had a say."""
+    table, templates = predicate.table, predicate.templates
+    for text in idle:
+        _require_known_label(machine, table, text, counts)
     # A predicate that never depends on a model, yet tells rows apart, is about the data alone.
     about_data = len(idle) == len(templates) and set(templates.values()) != {True}
-    for text in () if machine.probes else idle:
-        _require_known_label(machine, table, text, counts)
-        if templates[text] is True and not about_data:
-            rows = counted(len(table.rows_by_label[text]), "row")
-            machine.warnings.append(
-                f"{table.place_of(text)}: the property holds vacuously for the label {text}"
-                f" ({rows}): no model has a say; is the label within the label bounds?"
-            )
-    return RowPredicate(table, placeholder, templates, at_row)
+    for text, template in templates.items():
+        machine.idle_rows.note(machine.site, table, text, template is True and not about_data)
 
 
 def _require_known_label(machine: Evaluator, table: Table, text: str, counts: bool) -> None:

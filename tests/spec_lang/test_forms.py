@@ -29,6 +29,8 @@ DEFINITIONS = r"""
   predicate right (l: int) (x: vector t) = in_top_k classes m 1 x l
   predicate firm (l: int) (x: vector t) =
     robust_strict Feature.{ lower = #0; upper = #1 } classes m #0.1 l x
+  predicate moved (v: vector t) (l: int) (x: vector t) =
+    let y = Vector.(x + v) in Vector.forall_ y unit -> right l y
 """
 # Raw inputs are 100 to 300, normalised ones -1 to 1, and the one layer doubles them.
 NNET = "1,1,1,1\n1,1\n0\n100\n300\n200,0\n100,1\n2\n0\n"
@@ -71,13 +73,42 @@ def test_goal_has_the_answer_found_by_hand(goal, holds):
     "goal",
     [
         "count raw firm + count d firm >= 5",
-        """forall v. small v -> count raw (fun l x ->
-           let y = Vector.(x + v) in Vector.forall_ y unit -> right l y) >= 2""",
+        "forall v. small v -> count raw (moved v) >= 2",
+        "forall v. small v -> count raw (moved v) <= 3",
+        "forall v. small v -> count raw (moved v) + count d (moved v) >= 4",
+        "forall v. small v -> count raw (moved v) >= count d (moved v)",
+        "forall v. small v -> Feature.of_int (count raw (moved v)) .>= #2",
+        r"forall v. small v -> count raw (moved v) >= 2 \/ count d (moved v) >= 2",
+        r"forall v. small v -> CSV.forall_ raw (moved v) \/ CSV.forall_ d (moved v)",
+        "forall v. small v -> count raw (fun l x -> firm l Vector.(x + v)) >= 1",
+        "forall v. small v -> count raw (fun l x -> firm l Vector.(x + v)) + count d firm >= 7",
+        "forall e. unit e -> count raw firm + count d firm >= 1",
+        "forall v. small v -> CSV.forall_ d (fun _ _ -> count raw (moved v) >= 2)",
+        r"""forall v. has_length v 2 -> bounded_by_epsilon v #300 ->
+           (small v -> count raw (moved v) >= 2) /\ v[0] .< #301""",
     ],
 )
 def test_a_row_with_an_empty_region_is_an_error_in_any_count(goal):
     with pytest.raises(InputError, match=r"rows\.csv:5: no point meets the hypotheses"):
         verified(goal)
+
+
+@pytest.mark.parametrize(
+    "goal",
+    [
+        "forall v. small v -> count d (moved v) + count d (moved v) >= 4",
+        r"""forall e. e = #0 \/ e = #-204 -> count raw (fun l x ->
+           unit (x[1] .+ e) -> right l x) + count d right >= 6""",
+        """CSV.forall_ d (fun l x -> CSV.forall_ d (fun k y ->
+           l <> k -> (m @@ x)[0] <> (m @@ y)[0]))""",
+        """CSV.forall_ d (fun _ x -> let y = m @@ x in
+           CSV.forall_ d (fun k _ -> y[2] .< y[k]))""",
+        "forall k. 0 <= k < 2 -> CSV.forall_ d (fun l x -> l = k -> (m @@ x)[k] .> #0)",
+    ],
+)
+def test_rows_that_all_have_a_say_somewhere_are_not_called_vacuous(goal):
+    result = verified(goal)
+    assert (result.verdict.value, list(result.warnings)) == ("Valid", [])
 
 
 def test_a_premise_on_the_data_alone_selects_rows():
