@@ -27,13 +27,21 @@ def read_bytes(path: Path | str, limit: int = MAX_BYTES) -> bytes:
                     return _read_within(unpacked, limit, str(path), file.seekable())
             return _read_within(file, limit, str(path), file.seekable())
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(str(path), f"the gzip data is damaged ({error})") from None
+        raise InputError(
+            str(path), f"the gzip data is damaged ({error})", "fetch or pack the file again"
+        ) from None
     except FileNotFoundError:
         raise InputError(str(path), "there is no such file", "check the path") from None
     except OSError as error:
-        raise InputError(str(path), f"the file cannot be read ({error.strerror})") from None
+        raise InputError(
+            str(path),
+            f"the file cannot be read ({error.strerror})",
+            "give a file that you may read",
+        ) from None
     except ValueError:
-        raise InputError(repr(str(path)), "this cannot be the name of a file") from None
+        raise InputError(
+            repr(str(path)), "this cannot be the name of a file", "check the path"
+        ) from None
 
 
 def read_text(path: Path | str, limit: int = MAX_BYTES) -> str:
@@ -52,7 +60,11 @@ def _read_within(file: BinaryIO | gzip.GzipFile, limit: int, place: str, rewinds
     while chunk := file.read(_CHUNK):
         size += len(chunk)
         if size > limit:
-            raise InputError(place, f"the file holds more than the limit of {limit >> 20} MiB")
+            raise InputError(
+                place,
+                f"the file holds more than the limit of {limit >> 20} MiB",
+                "give a smaller one, or split it",
+            )
         if size <= _HELD_ON_TRUST or not rewinds:
             chunks.append(chunk)
     if (held := sum(map(len, chunks))) < size:

@@ -21,6 +21,7 @@ MAX_STEPS = 1000
 _TOKEN = re.compile(r'\s*("(?:[^"\\\n]|\\.)*+"(?!\S)|\S*)')
 _SPACE = re.compile(r"\s")
 _CHUNK = 1 << 18
+_CHECK_HEADER = "check that the file is whole, and the counts in its header"
 _ACTIONS = {action.value: action for action in Action}
 
 
@@ -70,7 +71,7 @@ class _Tokens:
     def __init__(self, text: str, name: str) -> None:
         self._text, self._name, self._position = text, name, 0
 
-    def error(self, problem: str, fix: str = "") -> InputError:
+    def error(self, problem: str, fix: str = _CHECK_HEADER) -> InputError:
         line = self._text.count("\n", 0, self._position) + 1
         return InputError(f"{self._name}:{line}", problem, fix)
 
@@ -89,7 +90,9 @@ class _Tokens:
         try:
             return str(json.loads(word)) if word.startswith('"') else word
         except ValueError:
-            raise self.error(f"{what} has a stray quotation mark or backslash") from None
+            raise self.error(
+                f"{what} has a stray quotation mark or backslash", "write it as a JSON string"
+            ) from None
 
     def number(self, what: str) -> float:
         word = self.word(what)
@@ -123,15 +126,18 @@ class _Tokens:
         return np.split(np.concatenate(blocks), ends[:-1].astype(np.int64))
 
     def _check_length(self, sizes: dict[str, int], found: int) -> None:
-        fix = "check that the file is whole, and the counts in its header"
         missing = sum(sizes.values()) - found
         for section, size in sizes.items():
             if found < size:
                 problem = f"the {section} run out after {found} of {size} numbers"
-                raise InputError(self._name, f"{problem}: the file is {missing} short", fix)
+                raise InputError(
+                    self._name, f"{problem}: the file is {missing} short", _CHECK_HEADER
+                )
             found -= size
         if found:
-            raise InputError(self._name, f"{found} numbers are left after the intercepts", fix)
+            raise InputError(
+                self._name, f"{found} numbers are left after the intercepts", _CHECK_HEADER
+            )
 
     def _match(self) -> re.Match[str]:
         match = _TOKEN.match(self._text, self._position)
@@ -139,8 +145,10 @@ class _Tokens:
         return match
 
     def _not_a_number(self, word: str, what: str) -> InputError:
-        fix = "write decimals with a point, and separate numbers by spaces" if "," in word else ""
-        return self.error(f"{what} is `{word[:40]}`, not a finite number", fix)
+        fix = "write decimals with a point, and separate numbers by spaces"
+        return self.error(
+            f"{what} is `{word[:40]}`, not a finite number", fix if "," in word else _CHECK_HEADER
+        )
 
 
 def _read_preamble(tokens: _Tokens) -> tuple[tuple[str, ...], int, tuple[Step, ...], int | None]:
@@ -157,7 +165,9 @@ def _read_preamble(tokens: _Tokens) -> tuple[tuple[str, ...], int, tuple[Step, .
     node = free(size)
     while tokens.peek() in _ACTIONS:
         if len(steps) == MAX_STEPS:
-            raise tokens.error(f"there are more than {MAX_STEPS} steps before the SVM")
+            raise tokens.error(
+                f"there are more than {MAX_STEPS} steps before the SVM", "merge some of them"
+            )
         steps.append(_read_step(tokens, node))
         node = steps[-1](node)
     return names, size, tuple(steps), node.size
@@ -174,7 +184,7 @@ def _read_step(tokens: _Tokens, node: Node) -> Step:
         raise tokens.error(f"`{action.value}` has {count} values for {node.size} features")
     values = np.array([tokens.number(what) for _ in range(count)])
     if action is Action.DIVIDE and not values.all():
-        raise tokens.error("`divide` has a zero")
+        raise tokens.error("`divide` has a zero", "divide a constant feature by 1")
     return Step(action, values)
 
 
@@ -189,7 +199,9 @@ def _read_kernel(tokens: _Tokens) -> Callable[[Floats], Kernel]:
         if spelt:
             tokens.word("gamma")
         if (gamma := tokens.number("gamma")) <= 0:
-            raise tokens.error(f"gamma is {gamma:g}, but must be positive")
+            raise tokens.error(
+                f"gamma is {gamma:g}, but must be positive", "write the number that training used"
+            )
     if word == "rbf":
         return lambda vectors: RbfKernel(vectors, gamma)
     degree = tokens.whole("the degree", 1, MAX_DEGREE)
@@ -202,7 +214,7 @@ def _read_classes(tokens: _Tokens, size: int) -> dict[str, int]:
     for position in range(size):
         name = label_text(tokens.name(f"class {position + 1} of {size}"))
         if name in classes:
-            raise tokens.error(f"class `{name}` is listed twice")
+            raise tokens.error(f"class `{name}` is listed twice", "give each class one line")
         classes[name] = tokens.whole(f"the number of support vectors of class `{name[:40]}`", 0)
     if not any(classes.values()):
         raise tokens.error("the SVM has no support vectors")

@@ -91,7 +91,9 @@ def _take_apart(estimator: Any) -> tuple[int, tuple[str, ...], tuple[Step, ...],
 def _as_svm(model: Any, size: int, steps: tuple[Step, ...], features: tuple[str, ...]) -> Svm:
     classes, counts = _class_names(model), tuple(model.n_support_.tolist())
     if len(classes) > MAX_CLASSES:
-        raise InputError(type(model).__name__, f"there are more than {MAX_CLASSES} classes")
+        raise InputError(
+            type(model).__name__, f"there are more than {MAX_CLASSES} classes", "merge some"
+        )
     if len(classes) == 2:  # Here alone, scikit-learn's positive side is its second class.
         classes, counts = classes[::-1], counts[::-1]
     dual, intercepts = _dense(model.dual_coef_), _dense(model.intercept_)
@@ -122,7 +124,11 @@ def _network(model: Any, x: Node) -> Node:
 def _class_names(model: Any) -> tuple[str, ...]:
     binarizer = getattr(model, "_label_binarizer", None)
     if binarizer is not None and binarizer.y_type_.startswith("multilabel"):
-        raise InputError(type(model).__name__, "several labels for one row are not supported")
+        raise InputError(
+            type(model).__name__,
+            "several labels for one row are not supported",
+            "fit one model for each label",
+        )
     return tuple(label_text(str(name)) for name in getattr(model, "classes_", ()))
 
 

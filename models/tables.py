@@ -57,7 +57,11 @@ def as_dataset(features: Any, labels: Any = None, name: str = "dataset") -> Data
     columns = tuple(map(str, getattr(features, "columns", ())))
     table = _as_table(features, name)
     if columns and len(columns) != table.shape[1]:
-        raise InputError(name, f"{len(columns)} column names for {table.shape[1]} columns")
+        raise InputError(
+            name,
+            f"{len(columns)} column names for {table.shape[1]} columns",
+            "give each column one name",
+        )
     guessed = labels is None
     if labels is None or isinstance(labels, str):
         place = label_column(columns, table.shape[1], labels, name)
@@ -84,7 +88,9 @@ def _as_table(features: Any, name: str) -> Any:
     try:
         table = np.asarray(features)
     except ValueError:
-        raise InputError(name, "the rows differ in length") from None
+        raise InputError(
+            name, "the rows differ in length", "give each row one value for each feature"
+        ) from None
     if table.ndim < 2 or not table.size:
         problem = f"expected rows of features, but the shape is {table.shape}"
         raise InputError(name, problem, "give at least one row; write a single one as [row]")
@@ -99,7 +105,9 @@ def _label_cell(cell: object) -> str:
 
 def _as_numbers(table: Any, columns: Sequence[str], name: str) -> Any:
     if table.dtype.kind not in "biufOUS" or not table.size:
-        raise InputError(name, "there are no features that are real numbers")
+        raise InputError(
+            name, "there are no features that are real numbers", "give columns of numbers"
+        )
     try:
         numbers = np.array(table, dtype=np.float64, order="C")
     except (ValueError, TypeError):
@@ -135,7 +143,9 @@ def _read_archive(content: bytes, name: str, label: str | None) -> Dataset:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         members = {m.filename.removesuffix(".npy").lower(): m for m in archive.infolist()}
         if sum(member.file_size for member in members.values()) > MAX_ARCHIVE_BYTES:
-            raise InputError(name, f"the arrays take more than {MAX_ARCHIVE_BYTES >> 30} GiB")
+            raise InputError(
+                name, f"the arrays take more than {MAX_ARCHIVE_BYTES >> 30} GiB", "save fewer rows"
+            )
         if len(members) == 1:
             return as_dataset(_load_array(archive.read(archive.infolist()[0])), label, name)
         label_keys = (label.lower(),) if label else _LABEL_KEYS

@@ -179,7 +179,7 @@ def _read_table(
         labels.append(cells[place])
         lines.append(line)
     if not lines:
-        raise InputError(name, "there are no rows under the header")
+        raise InputError(name, "there are no rows under the header", "add at least one")
 
     def where(row: int) -> str:
         return f"{name}:{lines[row]}"

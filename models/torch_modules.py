@@ -38,7 +38,11 @@ def from_torch(module: torch.nn.Module, input_shape: Sequence[int] | None = None
                 opset_version=_OPSET,
             )
         except RuntimeError as error:
-            raise InputError(name, f"torch cannot export it: {_first_line(error)}") from error
+            raise InputError(
+                name,
+                f"torch cannot export it: {_first_line(error)}",
+                "check the shape of its input, or give an .onnx file",
+            ) from error
     # A trace follows one path, so it is not the module if the path depends on the input.
     if any(str(remark.message).startswith(_DEPENDS_ON_VALUES) for remark in remarks):
         problem = "it turns a tensor into a Python value, which a graph cannot follow"

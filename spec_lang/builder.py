@@ -8,6 +8,7 @@ from lark import Token
 from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive, v_args
 
+from caisar.spec_lang import hints
 from caisar.spec_lang import syntax as s
 from caisar.spec_lang.diagnostics import Span, Text, error_at
 from caisar.spec_lang.numerals import read_numeral
@@ -218,7 +219,11 @@ class Builder(Transformer_NonRecursive[Token, Any]):
         if not isinstance(patterns[0], s.Binder):
             return tuple(patterns), body
         if patterns[0].name != "_":
-            raise error_at(patterns[0].span, "a pattern is a constructor, or `_`")
+            raise error_at(
+                patterns[0].span,
+                "a pattern is a constructor, or `_`",
+                "write one such as `Left`; to name a value, use `let`",
+            )
         return (), body
 
     def let(self, at: Ends, binder: s.Binder, parameters: Binders, *rest: Any) -> s.Term:
@@ -260,7 +265,9 @@ class Builder(Transformer_NonRecursive[Token, Any]):
         try:
             return s.Literal(self._span(at), read_numeral(digits))
         except ValueError as error:
-            raise error_at(self._span(at), f"cannot read this number: {error}") from None
+            raise error_at(
+                self._span(at), f"cannot read this number: {error}", hints.NUMBER
+            ) from None
 
     def string(self, at: Ends, quoted: Token) -> s.Term:
         def unescape(match: re.Match[str]) -> str:

@@ -92,7 +92,11 @@ class Program:
             return done
         earlier = file[: file.index(theory)]
         if any(other.head.name == theory.head.name for other in earlier):
-            raise error_at(theory.head.span, f"there is already a theory `{theory.head.name}`")
+            raise error_at(
+                theory.head.span,
+                f"there is already a theory `{theory.head.name}`",
+                "choose another name",
+            )
         self._checked[theory] = None
         checked = CheckedTheory(theory.head.name)
         for declaration in theory.declarations:
@@ -102,10 +106,10 @@ class Program:
                 raise hints.misspelt_keyword(declaration.span, checked.scope) or error from None
             except types.TypeTooLargeError:
                 problem = f"a type here has more than the limit of {limits.TYPE_SIZE:,} parts"
-                raise error_at(declaration.span, problem) from None
+                raise error_at(declaration.span, problem, "keep its parts in a record") from None
             except RecursionError:
                 problem = f"this is nested deeper than the limit of {limits.NESTING:,} levels"
-                raise error_at(declaration.span, problem) from None
+                raise error_at(declaration.span, problem, hints.NESTING) from None
         self._checked[theory] = checked
         return checked
 
@@ -136,7 +140,8 @@ class Program:
         if theory is None:
             raise _unknown_theory(use, [t.head.name for t in file])
         if self._checked.get(theory, True) is None:
-            raise error_at(use.span, f"`{use.theory}` uses itself, by way of this line")
+            problem = f"`{use.theory}` uses itself, by way of this line"
+            raise error_at(use.span, problem, "move what the theories share into one of its own")
         used = self._theory(theory, file)
         inner = used.exports.scopes
         if theory.span.text.in_library:  # Its own aliases never hide those of the user.
@@ -182,7 +187,8 @@ class Program:
             _reserve(into, "Definition", variant)
             _define(into, Symbol(variant.name, constructor(*(p() for p in parameters))))
         if unbound := [v for v in inference.variables if v not in part.parameters]:
-            raise error_at(part.head.span, f"{listing(unbound)} is not a parameter of `{name}`")
+            problem = f"{listing(unbound)} is not a parameter of `{name}`"
+            raise error_at(part.head.span, problem, f"write `type {name} {unbound[0]} = ...`")
         constructor = types.PRIMITIVE_TYPES.get(part.head.primitive or "", constructor)
         into.scope.types[name] = into.exports.types[name] = constructor
 

@@ -69,7 +69,8 @@ def merged(value: Value) -> Value:
             otherwise, reals.multiply(indicator(condition), reals.subtract(then, otherwise))
         )
     if known(then).size != known(otherwise).size:
-        raise Stuck("the two branches of an `if` here are vectors of different lengths")
+        problem = "the two branches of an `if` here are vectors of different lengths"
+        raise Stuck(problem, "give them one length, or move the `if` outward to a formula")
     switch = reals.closed(indicator(props.outside_lanes(condition))).term.node
     return otherwise + Affine.of(switch * (then - otherwise).node)
 

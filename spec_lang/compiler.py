@@ -54,7 +54,8 @@ def _compile(goal: CheckedGoal, machine: Evaluator) -> Goal:
     except Stuck as stuck:
         raise error_at(stuck.span or span, stuck.problem, stuck.fix) from None
     except OverflowError:
-        raise error_at(span, "a number in this goal is too large for a 64-bit float") from None
+        problem = "a number in this goal is too large for a 64-bit float"
+        raise error_at(span, problem, "state the goal in larger units") from None
     except RecursionError:
         problem = f"this goal is nested deeper than the limit of {limits.CALL_DEPTH:,} calls"
         raise error_at(
@@ -89,7 +90,8 @@ def _selected(program: Program, goals: Sequence[str], theories: Sequence[str]) -
         known = [goal.name for goal in within]
         for name in map(str.strip, names.split(",")):
             if name not in known:
-                fix = suggestion(name, known, f"the goals are {listing(known)}" if known else "")
+                advice = f"the goals are {listing(known)}" if known else "add one: `goal G: ...`"
+                fix = suggestion(name, known, advice)
                 raise InputError(f"-g {option}", f"there is no goal `{name}`", fix)
             wanted |= {(goal.theory, name) for goal in within if goal.name == name}
     chosen = [g for g in everything if (g.theory, g.name) in wanted or not (goals or theories)]

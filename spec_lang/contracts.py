@@ -40,7 +40,8 @@ def _duties(term: s.Term, findings: Findings) -> list[s.Term]:
                 return [*within(*term.arguments), s.Call(term.span, condition, given)]
             return within(term.function)
         case s.Name() if _guarded(term, findings):
-            raise error_at(term.span, f"`{term}` has a `requires`, so it needs all its arguments")
+            problem = f"`{term}` has a `requires`, so it needs all its arguments"
+            raise error_at(term.span, problem, "give them here, or declare it with `function`")
         case s.Call():
             return within(term.function, *term.arguments)
         case s.Let():
@@ -60,7 +61,8 @@ def _duties(term: s.Term, findings: Findings) -> list[s.Term]:
         case s.Logic():
             return _logic_duties(term, [within(operand) for operand in term.operands])
         case s.Lambda() | s.Quantifier() if within(term.body):
-            raise error_at(term.span, "a function with a `requires` cannot be called in here")
+            problem = "a function with a `requires` cannot be called in here"
+            raise error_at(term.span, problem, "call it outside, and name the result with `let`")
         case s.Not() | s.Cast():
             return within(term.operand)
         case s.Scoped():

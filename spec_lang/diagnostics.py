@@ -56,11 +56,11 @@ class Span:
         return f"{number} | {shown}\n{pointer.rstrip()}"
 
 
-def error_at(span: Span, problem: str, fix: str = "") -> InputError:
+def error_at(span: Span, problem: str, fix: str) -> InputError:
     return InputError(span.place, problem, fix, span.excerpt())
 
 
-def suggestion(name: str, known: Iterable[str], otherwise: str = "") -> str:
+def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
     by_lower_case = {other.lower(): other for other in sorted(known)}
     close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
     return f"did you mean `{by_lower_case[close[0]]}`?" if close else otherwise

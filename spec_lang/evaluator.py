@@ -91,7 +91,7 @@ class Evaluator:
             problem = f"evaluating this goal takes more than the limit of {limit}"
             raise self.refusal(problem, "look for a runaway recursion, or narrow the quantifiers")
 
-    def refusal(self, problem: str, fix: str = "") -> InputError:
+    def refusal(self, problem: str, fix: str) -> InputError:
         return error_at(self.site, problem, fix)
 
     def placeholder(self, kind: Callable[[int], Operator], size: int) -> Node:
@@ -156,7 +156,8 @@ class Evaluator:
         if definition.body is not None:
             return self.evaluate(definition.body, {})
         if definition.binders:
-            raise Stuck(f"`{use}` has no definition, so it cannot be evaluated", "", use.span)
+            problem = f"`{use}` has no definition, so it cannot be evaluated"
+            raise Stuck(problem, "give it a body, after `=`", use.span)
         raise missing_value(symbol)
 
     def _call(self, term: s.Call, local: Environment) -> Value:

@@ -13,6 +13,9 @@ from caisar.spec_lang.diagnostics import Span, counted, error_at, suggestion
 from caisar.spec_lang.scope import Namespace
 from caisar.spec_lang.types import FLOAT, INT, Applied, Type, resolve
 
+NUMBER = "write one that a 64-bit float can hold, such as `42` or `2.5e-3`"
+NESTING = "name some of its parts with `function` or `predicate`"
+
 _DOTTED = ("+", "-", "*", "/", "<", "<=", ">", ">=")
 _FOREIGN = {"(==)": "write `=`", "(!=)": "write `<>`", "(=>)": "write `->`", "(/)": "write `./`"}
 _KEYWORDS = ("theory", "constant", "function", "predicate", "goal", "lemma", "axiom", "use", "type")
@@ -49,12 +52,12 @@ def missing_name(
     if name in _FOREIGN:
         return _FOREIGN[name]
     if name.startswith("("):
-        return home_of(name)
+        return home_of(name) or "put spaces between two operators, as in `x .* .- y`"
     holders = [a for a, inner in scope.scopes.items() if name in {*inner.symbols, *inner.types}]
     if holders and name != "t":
         choices = " or ".join(f"`{holder}.{name}`" for holder in holders[:3])
         return f"write {choices}: `use ... as` gives only qualified names"
-    return home_of(name) or suggestion(name, known)
+    return home_of(name) or suggestion(name, known, "declare it above, or `use` its theory")
 
 
 def mismatch(term: s.Term, found: Type, expected: Type) -> str:
@@ -64,6 +67,8 @@ def mismatch(term: s.Term, found: Type, expected: Type) -> str:
         return f"a float is written `({digits}:t)`"
     if (missing := _arity(found) - _arity(expected)) > 0:
         return f"give it {counted(missing, 'more argument')}"
+    if expected == types.BOOL and found in (INT, FLOAT, types.REAL):
+        return "compare it with something, to make a condition"
     if isinstance(term, s.Call) and str(term.function) == "([])" and found == FLOAT:
         return "indexing binds tightest: to index a result, write `(m @@ x)[i]`"
     if found == types.MODEL and isinstance(expected, Applied):
@@ -71,7 +76,11 @@ def mismatch(term: s.Term, found: Type, expected: Type) -> str:
             return "`@@` groups to the left: chain models as `m2 @@ (m1 @@ x)`"
         if expected.constructor is types.ARROW:
             return f"write `(run_model {term.span.quote})`"
-    return ""
+    if (found, expected) == (INT, FLOAT):
+        return "convert it with `of_int RNE n`"
+    if (found, expected) == (types.VECTOR(FLOAT), FLOAT):
+        return "pick one element, as in `v[0]`"
+    return f"give a value of type `{types.show(expected)}` here, or correct the declared type"
 
 
 def operator(name: s.Name, required: Type) -> str:

@@ -47,9 +47,9 @@ class Inference:
             raise error_at(term.name.span, f"unknown type `{term.name}`", fix)
         if len(term.arguments) != len(constructor.parameters):
             wanted = counted(len(constructor.parameters), "argument")
-            raise error_at(
-                term.span, f"the type `{name}` takes {wanted}, not {len(term.arguments)}"
-            )
+            problem = f"the type `{name}` takes {wanted}, not {len(term.arguments)}"
+            example = " ".join([name, *["t"] * len(constructor.parameters)])
+            raise error_at(term.span, problem, f"write it as in `{example}`")
         return constructor(*map(self.type_of, term.arguments))
 
     def bind(self, binders: tuple[s.Binder, ...], local: Locals) -> Locals:
@@ -161,9 +161,8 @@ class Inference:
         name = hints.spelling(overload.name)
         offered = listing(show(type_) for _, type_ in overload.options)
         problem = f"`{name}` is used with type `{show(overload.required)}`, but has type {offered}"
-        return error_at(
-            overload.name.span, problem, hints.operator(overload.name, overload.required)
-        )
+        fix = hints.operator(overload.name, overload.required)
+        return error_at(overload.name.span, problem, fix or "give it arguments of those types")
 
     def _call(self, term: s.Call, local: Locals) -> Type:
         function = term.function
@@ -219,7 +218,8 @@ class Inference:
                 raise error_at(term.subject.span, "cannot tell the type of this", "state it")
             named = {pattern.path[-1] for patterns, _ in term.cases for pattern in patterns}
             if missing := [one for one in subject.constructor.variants if one not in named]:
-                raise error_at(term.span, f"this `match` has no case for {listing(missing)}")
+                problem = f"this `match` has no case for {listing(missing)}"
+                raise error_at(term.span, problem, f"add `| {missing[0]} -> ...`, or `| _ -> ...`")
 
     def _cast(self, term: s.Cast, local: Locals) -> Type:
         target, operand = self.type_of(term.type), term.operand
@@ -228,7 +228,9 @@ class Inference:
             try:
                 self.findings.floats[term] = nearest_float(value)
             except ValueError as error:
-                raise error_at(operand.span, f"cannot read this number: {error}") from None
+                raise error_at(
+                    operand.span, f"cannot read this number: {error}", hints.NUMBER
+                ) from None
         else:
             self.check(operand, target, local)
         return target
@@ -238,7 +240,7 @@ class Inference:
         visible = self.scope.enter(name, name.path[:-1]).symbols.get(name.path[-1], ())
         others = () if name.path[:-1] else self.findings.fields.get(name.path[-1], ())
         if not visible + others:
-            fix = suggestion(name.path[-1], self.findings.fields)
+            fix = suggestion(name.path[-1], self.findings.fields, "declare it in a record type")
             raise error_at(name.span, f"no record has a field `{name}`", fix)
         return tuple(dict.fromkeys(visible + others))
 
@@ -252,7 +254,9 @@ class Inference:
         names = [name.path[-1] for name, _ in term.fields]
         for name, value in term.fields:
             if names.count(name.path[-1]) > 1:
-                raise error_at(name.span, f"the field `{name}` is given twice")
+                raise error_at(
+                    name.span, f"the field `{name}` is given twice", "remove one of them"
+                )
             options = self._record_fields(term, name, set(names))
             self._use(name, options, types.ARROW(record, content := Unknown()))
             self.check(value, content, local)
@@ -265,7 +269,11 @@ class Inference:
         if options:
             return options
         if not owned:
-            raise error_at(name.span, f"`{name}` is not a field")
+            raise error_at(
+                name.span,
+                f"`{name}` is not a field",
+                "use the fields that the record type declares",
+            )
         for other, _ in term.fields:
             self._fields(other)
         missing = listing(field for field in owned[0][1] if field not in given)

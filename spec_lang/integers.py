@@ -46,7 +46,7 @@ def subtract(a: Value, b: Value) -> Value:
 def quotient(a: Value, b: Value) -> Value:
     """Euclid's: the remainder is never negative."""
     if known(b) == 0:
-        raise Stuck("this divides by zero")
+        raise Stuck("this divides by zero", "guard the division with `if`, or change the divisor")
     return multiply(_lanewise(operator.floordiv, a, abs(b)), 1 if b > 0 else -1)
 
 
@@ -94,7 +94,8 @@ def propositions(value: Tally) -> list[tuple[int, Prop]]:
 
 def require_bits(bits: int) -> None:
     if bits > limits.NUMBER_BITS:
-        raise Stuck(f"a number here is longer than the limit of {limits.NUMBER_BITS:,} bits")
+        problem = f"a number here is longer than the limit of {limits.NUMBER_BITS:,} bits"
+        raise Stuck(problem, "arithmetic is exact: multiply fewer numbers, or give the result")
 
 
 def _lanewise(operation: Callable[[Any, Any], Any], a: Value, b: Value) -> Value:

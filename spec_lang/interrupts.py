@@ -16,7 +16,7 @@ class Stuck(Exception):
     `false /\\ x[99] .> y` is false, as it is in Why3, where every function is total.
     """
 
-    def __init__(self, problem: str, fix: str = "", span: Span | None = None) -> None:
+    def __init__(self, problem: str, fix: str, span: Span | None = None) -> None:
         super().__init__(problem)
         self.problem, self.fix, self.span = problem, fix, span
 
@@ -25,7 +25,10 @@ class Undetermined(Stuck):
     """A term needs a range or a length that is still being sought."""
 
     def __init__(
-        self, problem: str = "this has no bounds", fix: str = "", span: Span | None = None
+        self,
+        problem: str = "this has no bounds",
+        fix: str = "guard each integer by a range, and each vector by `has_length`",
+        span: Span | None = None,
     ):
         super().__init__(problem, fix, span)
 

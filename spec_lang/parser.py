@@ -13,12 +13,28 @@ from caisar.nir.errors import InputError
 from caisar.spec_lang import limits
 from caisar.spec_lang.builder import Builder
 from caisar.spec_lang.diagnostics import Span, Text, error_at
-from caisar.spec_lang.hints import keyword_like
+from caisar.spec_lang.hints import NESTING, keyword_like
 from caisar.spec_lang.syntax import Theory
 
 _OUTSIDE_COMMENTS = re.compile(r'"(?:\\.|[^"\\\n])*"|\[@[^\]\n]*\]|\(\*\)|\(\*')
 _INSIDE_COMMENTS = re.compile(r"\(\*\)|\(\*|\*\)")
 _UNSUPPORTED = re.compile(r"\b(?:clone|inductive|scope|while|for|assert|meta|exception)\b")
+_LOOK_ALIKES = {
+    "<=": "≤",
+    ">=": "≥",
+    "<>": "≠",
+    "->": "→⇒",
+    "<->": "↔⇔",
+    "/\\": "∧",
+    "\\/": "\N{LOGICAL OR}",
+    "not": "¬",
+    "forall": "∀",
+    "exists": "∃",
+    "-": "\N{MINUS SIGN}\N{EN DASH}",
+    '"': "“”„'\N{LEFT SINGLE QUOTATION MARK}\N{RIGHT SINGLE QUOTATION MARK}",
+}
+_READ = "state it with `use`, `type`, `constant`, `function`, `predicate` and `goal`"
+_CLOSERS = {"RPAR", "RSQB", "RBRACE", "THEN", "ELSE", "IN", "END"}
 _KINDS = {
     "LOWER": "a name",
     "UPPER": "a name that starts with a capital",
@@ -33,10 +49,7 @@ def parse(text: Text) -> list[Theory]:
         _check_nesting(text, tree)
         theories: list[Theory] = Builder(text).transform(tree)
     except UnexpectedCharacters as error:
-        at = error.pos_in_stream or 0
-        stray = text.content[at]
-        problem = "this string never ends" if stray == '"' else f"unexpected character {stray!r}"
-        raise error_at(Span(text, at, at + 1), problem) from None
+        raise _stray(text, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
         raise _unexpected(text, source, error) from None
     except VisitError as error:
@@ -87,9 +100,18 @@ def _check_nesting(text: Text, root: Tree[Token]) -> None:
             raise error_at(
                 Span(text, tree.meta.start_pos, tree.meta.end_pos),
                 f"this is nested deeper than the limit of {limits.NESTING:,} levels",
-                "name some of its parts with `function` or `predicate`",
+                NESTING,
             )
         pending += [(child, depth + 1) for child in tree.children if isinstance(child, Tree)]
+
+
+def _stray(text: Text, at: int) -> InputError:
+    span, character = Span(text, at, at + 1), text.content[at]
+    if character == '"':
+        return error_at(span, "this string never ends", 'close it with `"` on the same line')
+    plain = next((plain for plain, fancy in _LOOK_ALIKES.items() if character in fancy), None)
+    fix = f"write `{plain}`" if plain else "remove it, or put it in a comment: `(* ... *)`"
+    return error_at(span, f"unexpected character {character!r}", fix)
 
 
 def _unexpected(text: Text, source: str, error: UnexpectedToken) -> InputError:
@@ -102,14 +124,37 @@ def _unexpected(text: Text, source: str, error: UnexpectedToken) -> InputError:
     recent = source.rfind("\n", 0, len(source[:start].rstrip())) + 1
     if foreign := _UNSUPPORTED.search(source, recent, end):
         problem = f"`{foreign[0]}` is a part of WhyML that caisar does not read"
-        return error_at(Span(text, *foreign.span()), problem)
+        return error_at(Span(text, *foreign.span()), problem, _READ)
     accepted = set(error.accepts or error.expected)
     found = "the file ends" if at_end else f"found `{span.quote}`"
     fix = keyword_like(words[0]) if words else ""
     wants_name = "LOWER" in accepted and not accepted & {"NUMBER", "DOT"}
     if not fix and wants_name and token.isalpha() and token.type not in _KINDS:
         fix = f"`{token}` is a reserved word: choose another name"
-    return error_at(span, f"expected {_describe(accepted)}, but {found}", fix)
+    problem = f"expected {_describe(accepted)}, but {found}"
+    return error_at(span, problem, fix or _repair(accepted, token))
+
+
+def _repair(accepted: set[str], token: Token) -> str:
+    if token.type == "$END" and "GOAL" in accepted:
+        return "close the theory with `end`"
+    if token in (";", ",") and "GOAL" in accepted:
+        return f"remove `{token}`: declarations and arguments need no separator"
+    if token in (")", "]", "}") and "GOAL" in accepted:
+        return f"remove this `{token}`, or open it earlier"
+    if "GOAL" in accepted:
+        return "start each declaration with a keyword, such as `constant` or `goal`"
+    if "FORALL" in accepted:
+        return "put the missing operand or formula here"
+    if token.type == "UPPER" and "LOWER" in accepted:
+        return "start the name with a small letter"
+    if token.type == "LOWER" and "UPPER" in accepted:
+        return "start the name with a capital"
+    return (
+        "add what is missing"
+        if token.type == "$END"
+        else f"add what is missing before `{token[:40]}`"
+    )
 
 
 def _describe(accepted: set[str]) -> str:
@@ -120,7 +165,7 @@ def _describe(accepted: set[str]) -> str:
         return "a declaration or `end`"
     if {"DOT", "COMMA"} <= accepted and "OP1" not in accepted:
         return "`.` after the quantified variables"
-    accepted = accepted & {"RPAR", "RSQB", "RBRACE", "THEN", "ELSE", "IN", "END"} or accepted
+    accepted = accepted & _CLOSERS or accepted
     words = {
         _KINDS.get(kind) or f"`{_parser().get_terminal(kind).pattern.value}`"
         for kind in accepted - {"ATTRIBUTE", "TYPE_VARIABLE", "OP2", "OP3", "OP4"}

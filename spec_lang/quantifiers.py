@@ -35,7 +35,7 @@ def in_lanes(
         problem = f"this runs over more than the limit of {limits.RANGE:,} values"
         raise machine.refusal(problem, "narrow the range")
     if start < stop and max(abs(start), abs(stop)) >= 2**62:
-        raise machine.refusal("the ends of this range are beyond the limit of 2^62")
+        raise machine.refusal("the ends of this range are beyond the limit of 2^62", "count from 0")
     pending = [np.arange(start, stop)] if start < stop else []
     while pending:
         lanes = Lanes(pending.pop())
@@ -122,7 +122,7 @@ class Quantification:
     def _reals(self, name: str, length: int | None, body: Body) -> Prop:
         if length is not None and not 0 < length <= limits.RANGE:
             problem = f"the length of `{name}` must be from 1 to the limit of {limits.RANGE:,}"
-            raise Stuck(problem, span=self.span)
+            raise Stuck(problem, "correct its `has_length`", self.span)
         node = self.machine.placeholder(Quantified, length or 1)
         prop = props.outside_lanes(body(Affine.of(node) if length else Scalar(Affine.of(node))))
         if prop is self.universal or (isinstance(prop, bool) and self.machine.probes):

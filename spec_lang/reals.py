@@ -93,7 +93,7 @@ def multiply(a: Value, b: Value) -> Value:
 def divide(a: Value, b: Value) -> Value:
     divisor = closed(b)
     if (divisor.term.offset.signs[divisor.term.counts == 0] == 0).any():
-        raise Stuck("this divides by zero")
+        raise Stuck("this divides by zero", "guard the division with `if`, or change the divisor")
     if not divisor.term.terms:
         return multiply(a, scalar(Affine({}, divisor.term.offset.reciprocal()), divisor.lanes))
     left, right, lanes = aligned(a, divisor)

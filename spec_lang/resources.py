@@ -32,7 +32,7 @@ class Resources:
         if source not in self._models:
             model = read_model(source) if isinstance(source, Path) else self._ready[name]
             if not isinstance(model, Graph):
-                raise error_at(site, f"`{name}` is a dataset, where a model is expected")
+                raise error_at(site, f"`{name}` is a dataset, not a model", "use `read_dataset`")
             self._models[source] = model if model.name else replace(model, name=name)
         return self._models[source]
 
@@ -41,7 +41,7 @@ class Resources:
         if (source, label) not in self._tables:
             data = read_dataset(source, label) if isinstance(source, Path) else self._ready[name]
             if not isinstance(data, Dataset):
-                raise error_at(site, f"`{name}` is a model, where a dataset is expected")
+                raise error_at(site, f"`{name}` is a model, not a dataset", "use `read_model`")
             self._tables[source, label] = Table(data, range(len(data.labels)))
         return self._tables[source, label]
 
@@ -52,7 +52,8 @@ class Resources:
         path = next((folder / name for folder in folders if is_file(folder / name)), None)
         if path is None:
             looked = ", ".join(f"`{folder}`" for folder in folders)
-            fix = "check the path" if Path(name).is_absolute() else f"it was looked for in {looked}"
+            fix = f"it was looked for in {looked}: check the name, or add its folder with -L"
+            fix = "check the path" if Path(name).is_absolute() else fix
             raise error_at(site, f"there is no file `{name}`", fix)
         if path not in self.files:
             self.files.append(path)

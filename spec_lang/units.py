@@ -19,7 +19,11 @@ def unit_warnings(claim: Claim, models: Iterable[Graph]) -> list[str]:
     networks = [model for model in dict.fromkeys(models) if isinstance(model, NormalisedNetwork)]
     for query in _queries(claim) if networks else ():
         _require_normalised(query)
-    return [f"{network.name} is verified in normalised units: {_RULE}" for network in networks]
+    return [
+        f"{network.name} is verified in normalised units: {_RULE}; a theory can choose, with"
+        " `in_raw_units m` or `in_normalised_units m`"
+        for network in networks
+    ]
 
 
 def _queries(claim: Claim) -> Iterator[Query]:
@@ -37,5 +41,5 @@ def _require_normalised(query: Query) -> None:
                 raise InputError(
                     model.name,
                     f"input {index} is given in the header's raw units, not in normalised ones",
-                    f"use the header's means and ranges: {_RULE}",
+                    f"in a theory, write `in_raw_units m`; elsewhere, normalise: {_RULE}",
                 )

@@ -35,13 +35,16 @@ RULES: Mapping[str, Mapping[str, Rule]] = {
     "ai.onnx.ml": ml.RULES,
 }
 """By domain, then by operator."""
+_AGAIN = "fetch or export the model again"
 
 
 def read_onnx(path: Path) -> nir.Graph:
     try:
         model = onnx.ModelProto.FromString(read_bytes(path))
     except DecodeError:
-        raise InputError(str(path), "this is not an ONNX model, or it is cut short") from None
+        raise InputError(
+            str(path), "this is not an ONNX model, or it is cut short", _AGAIN
+        ) from None
     return from_onnx(model, str(path), path.parent)
 
 
@@ -90,11 +93,15 @@ def _blaming(place: str) -> Iterator[None]:
         fix = "export the model again, within what docs/models.md lists"
         raise InputError(place, str(error), fix) from None
     except MemoryError:
-        raise InputError(place, "there is not enough memory to read it") from None
+        raise InputError(
+            place,
+            "there is not enough memory to read it",
+            "free some memory, or give a smaller model",
+        ) from None
     except (ArithmeticError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-        raise InputError(place, f"it is malformed ({error})") from error
+        raise InputError(place, f"it is malformed ({error})", _AGAIN) from error
     except onnx.checker.ValidationError as error:
-        raise InputError(place, f"it is malformed ({error})") from error
+        raise InputError(place, f"it is malformed ({error})", _AGAIN) from error
 
 
 def _domain(name: str) -> str:

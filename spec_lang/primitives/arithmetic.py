@@ -52,7 +52,7 @@ def _equal(a: Value, b: Value) -> Prop:
         return len(a) == len(b) and props.all_of(choices.distribute(_equal, pair) for pair in pairs)
     if isinstance(a, str):
         return bool(a == b)
-    raise Stuck("functions, models and datasets cannot be compared")
+    raise Stuck("functions, models and datasets cannot be compared", "compare their results")
 
 
 def _convert(value: Value) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from caisar.models.nnet import NormalisedNetwork
 from caisar.nir.graph import Graph
 from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.diagnostics import counted, listing, suggestion
@@ -25,8 +26,9 @@ def _run(machine: Evaluator, model: Graph, vector: Affine) -> Affine:
         problem = (
             f"{model.name} takes {counted(model.input_size, 'input')}, but is given {vector.size:,}"
         )
-        from_data = any(isinstance(base.operator, AnyRow) for base in vector.terms)
-        raise Stuck(problem, "each row holds a label, then one value for each input" * from_data)
+        if any(isinstance(base.operator, AnyRow) for base in vector.terms):
+            raise Stuck(problem, "each row holds a label, then one value for each input")
+        raise Stuck(problem, "give the vector that length, as in `has_length x (input_size m)`")
     machine.executed.append(model)
     return Affine.of(model(vector.node))
 
@@ -39,7 +41,8 @@ def _with_classes(model: Graph, text: str) -> Graph:
     names = _names(text)
     if not len(names) == len(set(names)) == model.output.size:
         outputs = counted(model.output.size, "output")
-        raise Stuck(f"{model.name} has {outputs}, and needs as many different class names")
+        problem = f"{model.name} has {outputs}, and needs as many different class names"
+        raise Stuck(problem, 'give one for each output, in order, as in "bad, good"')
     return replace(model, class_names=names)
 
 
@@ -52,6 +55,17 @@ def _class_index(model: Graph, name: str) -> int:
     return model.class_names.index(name)
 
 
+def _in_raw_units(model: Graph) -> Graph:
+    if not isinstance(model, NormalisedNetwork):
+        fix = "use the model as it is, or give it `standardise mean std x`"
+        raise Stuck(f"{model.name} has no header that gives it other units", fix)
+    return model.in_raw_units()
+
+
+def _in_normalised_units(model: Graph) -> Graph:
+    return model.in_normalised_units() if isinstance(model, NormalisedNetwork) else model
+
+
 TABLE: dict[str, Operation] = {
     "read_model": with_machine(_read),
     "read_models": with_machine(lambda m, files: tuple(_read(m, file) for file in _names(files))),
@@ -60,4 +74,6 @@ TABLE: dict[str, Operation] = {
     "output_size": on_known(lambda model: model.output.size),
     "with_classes": on_known(_with_classes),
     "class_index": on_known(_class_index),
+    "in_raw_units": on_known(_in_raw_units),
+    "in_normalised_units": on_known(_in_normalised_units),
 }

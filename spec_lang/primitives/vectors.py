@@ -32,7 +32,8 @@ def _length(vector: Value) -> Value:
 
 def _common_length(a: Value, b: Value) -> Value:
     if _length(a) != _length(b):
-        raise Stuck(f"these vectors differ in length: {_length(a):,} and {_length(b):,}")
+        problem = f"these vectors differ in length: {_length(a):,} and {_length(b):,}"
+        raise Stuck(problem, "give them one length, or take a part with `sub v first n`")
     return _length(a)
 
 
@@ -61,7 +62,7 @@ def _require_index(index: int, size: int) -> None:
 
 def _init(machine: Evaluator, size: int, function: Value) -> Value:
     if size < 1:
-        raise Stuck(f"a vector needs at least one element, and this one would have {size}")
+        raise Stuck(f"this vector would have {size} elements", "give it at least one")
 
     def element(index: Value) -> Value:
         value = machine.apply(function, index)

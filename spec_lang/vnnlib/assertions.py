@@ -26,6 +26,8 @@ _NAME = re.compile(r"([XY])_(0|[1-9][0-9]{0,9})")
 _NUMBER = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?0*[0-9]{1,3})?")
 _ORDERS = {">=": (1, False), ">": (1, True), "<=": (-1, False), "<": (-1, True)}
 _WITHOUT_EFFECT = ("set-logic", "set-info", "set-option", "get-model", "get-value")
+_CONDITIONS = "compare terms with <, <=, =, >= or >, and join them with and, or, not and =>"
+_TERMS = "use variables, numbers, + and -, and * or / by a number"
 _LARGEST = int(sys.float_info.max)
 
 
@@ -85,7 +87,7 @@ def read_assertions(script: Script, inputs: int, outputs: int) -> Condition:
 
 
 class _Fault(Exception):
-    """A problem and maybe its fix, for the command being read."""
+    """A problem and its fix, for the command being read."""
 
 
 class _Reader:
@@ -109,13 +111,19 @@ class _Reader:
             case ["check-sat" | "exit"]:
                 self._closed = True
             case ["assert", *_]:
-                raise _Fault("`assert` takes one condition, and comes before any `check-sat`")
+                raise _Fault(
+                    "`assert` takes one condition, and comes before any `check-sat`",
+                    "join several with (and ...), and put `check-sat` last",
+                )
             case ["vnnlib-version" | "declare-network", *_]:
                 raise _Fault("this is VNN-LIB 2", "write the query in VNN-LIB 1.0")
             case [str(word), *_] if word in _WITHOUT_EFFECT:
                 pass
             case _:
-                raise _Fault(f"`{shown(command)}` is not a command of VNN-LIB 1.0")
+                raise _Fault(
+                    f"`{shown(command)}` is not a command of VNN-LIB 1.0",
+                    "use `declare-const` and `assert`",
+                )
 
     def _declare(self, name: str) -> None:
         if not (parts := _NAME.fullmatch(name)):
@@ -150,7 +158,7 @@ class _Reader:
                 return junction(holds, links)
             case "true" | "false":
                 return Junction((term == "true") == holds, ())
-        raise _Fault(f"`{shown(term)}` is not a condition that VNN-LIB 1.0 has")
+        raise _Fault(f"`{shown(term)}` is not a condition that VNN-LIB 1.0 has", _CONDITIONS)
 
     def _comparison(
         self, order: str, left: Expression, right: Expression, holds: bool
@@ -184,13 +192,14 @@ class _Reader:
                 for other in others:
                     total = _combined(operator, total, self._sum(other))
                 return total
-        raise _Fault(f"`{shown(term)}` is not a linear term")
+        raise _Fault(f"`{shown(term)}` is not a linear term", _TERMS)
 
     def _number(self, text: str) -> Fraction:
         if text not in self._numbers:
             if len(text) > limits.LITERAL_CHARACTERS or not _NUMBER.fullmatch(text):
                 raise _Fault(
-                    f"`{shown(text)}` is neither a declared variable nor a number in range"
+                    f"`{shown(text)}` is neither a declared variable nor a number in range",
+                    "declare it above, or write a number as in -0.5 or 2.5e-3",
                 )
             self._numbers[text] = _in_range(Fraction(*Decimal(text).as_integer_ratio()))
         return self._numbers[text]
@@ -207,9 +216,12 @@ def _combined(operator: str, left: _Sum, right: _Sum) -> _Sum:
     if operator == "*" and left.keys() == {_UNIT}:
         left, right = right, left
     if right.keys() != {_UNIT}:
-        raise _Fault("it multiplies or divides by a variable; only linear terms are read")
+        raise _Fault(
+            "it multiplies or divides by a variable; only linear terms are read",
+            "state products in a .why theory",
+        )
     if operator == "/" and not right[_UNIT]:
-        raise _Fault("it divides by zero")
+        raise _Fault("it divides by zero", "change the divisor")
     return _scaled(left, right[_UNIT] if operator == "*" else 1 / Fraction(right[_UNIT]))
 
 
@@ -220,5 +232,8 @@ def _scaled(total: _Sum, factor: Number) -> _Sum:
 def _in_range(value: Fraction) -> Fraction:
     top, bottom = value.as_integer_ratio()
     if bottom.bit_length() > limits.NUMBER_BITS or abs(top) // bottom > _LARGEST:
-        raise _Fault("a number is beyond the range of 64-bit floats, or has too many digits")
+        raise _Fault(
+            "a number is beyond the range of 64-bit floats, or has too many digits",
+            "round it, or use larger units",
+        )
     return value

@@ -24,11 +24,13 @@ class Script:
         for token in _tokens(self._code):
             if token == "(":
                 if len(enclosing) == MAX_NESTING:
-                    raise self._here(f"it is nested deeper than the limit of {MAX_NESTING}")
+                    problem = f"it is nested deeper than the limit of {MAX_NESTING}"
+                    raise self._here(problem, "`and`, `or` and `+` take any number of parts")
                 enclosing.append(current)
                 current = []
             elif not enclosing:
-                raise self._here(f"`{shown(token)}` stands outside any command")
+                fix = "look for a `)` too many, or start a comment with `;`"
+                raise self._here(f"`{shown(token)}` stands outside any command", fix)
             elif token == ")":
                 finished, current = current, enclosing.pop()
                 (current if enclosing else self.commands).append(finished)
@@ -50,7 +52,7 @@ class Script:
                     yield number
                 depth += (token == "(") - (token == ")")
 
-    def _here(self, problem: str, fix: str = "") -> InputError:
+    def _here(self, problem: str, fix: str) -> InputError:
         return InputError(self.place(len(self.commands)), problem, fix)
 
 

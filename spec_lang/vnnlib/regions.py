@@ -73,7 +73,8 @@ def split(condition: Condition, size: int, place: str) -> list[Region]:
         alternatives = members(case.rest[position], every=False)
         made += len(alternatives)
         if made > (most := min(MAX_BOXES, max(MAX_BOUNDS // (2 * size), limits.CASES))):
-            raise InputError(place, f"its inputs fall into more than the limit of {most:,} boxes")
+            problem = f"its inputs fall into more than the limit of {most:,} boxes"
+            raise InputError(place, problem, "split the query into several files")
         common = _Case(case.bounds, case.rest[:position] + case.rest[position + 1 :])
         waiting.extend(filter(None, (common.given(choice, size) for choice in alternatives)))
     return _merged(done, size)

@@ -50,6 +50,7 @@ def test_the_message_is_as_pinned(title, source, expected):
     else:
         assert found.strip() == expected.strip()
     assert found.startswith("warning:") == title.startswith("warning:")
+    assert found.startswith("warning:") or "\n  fix: " in found
 
 
 @pytest.mark.parametrize(

@@ -145,10 +145,21 @@ def test_nnet_refuses_raw_units_and_names_its_own(tmp_path):
             text, net=model
         )
 
-    for build in goals(NNET, 120, 150):
-        with pytest.raises(InputError, match="input 0 is given in the header's raw units"):
-            build()
+    for raw in [(NNET, 120, 150), (NNET.replace("100\n300", "0\n300"), 0, 255)]:
+        for build in goals(*raw):
+            with pytest.raises(InputError, match="input 0 is given in the header's raw units"):
+                build()
     for build in goals(NNET, -0.8, -0.5):
         assert "normalised units" in build().warnings[0]
     for build in goals(NNET.replace("200,0\n100,1", "0,0\n1,1"), 120, 150):
         assert not build().warnings
+
+
+@pytest.mark.parametrize(
+    ("units", "x", "y"), [("in_raw_units", 150, 2), ("in_normalised_units", 150, 300)]
+)
+def test_a_theory_can_choose_the_units_of_an_nnet(units, x, y, tmp_path):
+    (tmp_path / "net.nnet").write_text(NNET.replace("200,0\n100,1", "200,5\n100,3"))
+    text = f'({units} (read_model "net") @@ make 1 v)[0] = #{y}'
+    goal = compiled(floats(f"forall v. v = #{x} -> {text}"), net=read_model(tmp_path / "net.nnet"))
+    assert holds_on_grid(goal.claim) and not goal.warnings
