@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,9 +14,12 @@ from caisar.nir import boxes, interval, traversal
 from caisar.nir.arrays import Exact, Floats, Integers, Mask
 from caisar.nir.circuit import circuit
 from caisar.nir.evaluate import enclose
+from caisar.nir.graph import Node
 from caisar.nir.interval import Interval
+from caisar.nir.kernel import RbfKernel
 from caisar.nir.query import Query
 from caisar.nir.result import Count, Result, Verdict, Witness
+from caisar.nir.rewrites import contains
 
 _CHUNK_ELEMENTS = 2**17
 """Rows times the width of the graph. It bounds memory, and the time between looks at the clock."""
@@ -27,24 +31,50 @@ class IntervalProver:
     settings: Settings
 
     def refusal(self, query: Query) -> str | None:
+        """Nothing is refused. This is asked before any clock starts, so it is the time to load."""
+        if contains(circuit((query.assumption, query.violation, *query.failures)).nodes, _is_rbf):
+            RbfKernel.load()
         return None
 
     def prove(self, queries: Sequence[Query], budget: Budget, confirm: Confirm) -> Iterator[Update]:
-        def is_over() -> bool:
-            return budget.stop.is_set() or time.monotonic() >= budget.deadline
-
-        folder = Folder()
+        timer = _Timer(budget)
+        folder = Folder(timer.check)
         for members in _families(queries):
-            if is_over():
-                return
-            family = _Family(queries[members[0]], folder, self.settings.attack)
-            for start in range(0, len(members), family.chunk):
-                if is_over():
-                    return
-                chunk = members[start : start + family.chunk]
-                checks = [partial(confirm, index) for index in chunk]
-                results = family.results([queries[index] for index in chunk], checks, is_over)
-                yield from map(Update, chunk, results)
+            timer.allow(len(members))
+            with suppress(_OutOfTime):
+                timer.check()
+                family = _Family(queries[members[0]], folder, self.settings.attack, timer)
+                for start in range(0, len(members), family.chunk):
+                    timer.check()
+                    chunk = members[start : start + family.chunk]
+                    checks = [partial(confirm, index) for index in chunk]
+                    yield from map(
+                        Update, chunk, family.results([queries[i] for i in chunk], checks)
+                    )
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Timer:
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._end = budget, budget.deadline
+
+    def allow(self, queries: int) -> None:
+        """Queries that are bounded together pool their time."""
+        self._end = min(self._budget.deadline, time.monotonic() + queries * self._budget.seconds)
+
+    def is_over(self) -> bool:
+        return self._budget.stop.is_set() or time.monotonic() >= self._end
+
+    def check(self) -> None:
+        if self.is_over():
+            raise _OutOfTime
+
+
+def _is_rbf(node: Node) -> bool:
+    return isinstance(node.operator, RbfKernel)
 
 
 def _families(queries: Sequence[Query]) -> list[list[int]]:
@@ -57,8 +87,8 @@ def _families(queries: Sequence[Query]) -> list[list[int]]:
 
 
 class _Family:
-    def __init__(self, query: Query, folder: Folder, attack: bool) -> None:
-        self._box, self._attack = query.box, attack
+    def __init__(self, query: Query, folder: Folder, attack: bool, timer: _Timer) -> None:
+        self._box, self._attack, self._timer = query.box, attack, timer
         self._gates = circuit((query.assumption, query.violation, *query.failures))
         self._nodes = folder.fold(self._gates.nodes)
         width = max(traversal.width(self._nodes), len(self._gates.atoms), query.box.size)
@@ -68,24 +98,29 @@ class _Family:
         self,
         queries: Sequence[Query],
         checks: Sequence[Callable[[Exact], Witness | None]],
-        is_over: Callable[[], bool],
     ) -> Iterator[Result]:
         began = time.monotonic()
         given = [query.row for query in queries if query.row is not None]
         rows = np.array(given) if given else None
         possible = self._possible(boxes.outer(self._box, rows), rows)
         possible = np.broadcast_to(possible, (len(queries), possible.shape[1]))
-        points = (
-            self._candidates(np.flatnonzero(possible.any(axis=1)), rows) if self._attack else {}
-        )
+        points: dict[int, Exact] | None = None
+        with suppress(_OutOfTime):  # What is proved by now is still to be told.
+            is_open = possible.any(axis=1) & self._attack
+            points = self._candidates(np.flatnonzero(is_open), rows)
         seconds = (time.monotonic() - began) / len(queries)
         for i, (violation, *failures) in enumerate(possible.tolist()):
-            witness = checks[i](points[i]) if i in points and not is_over() else None
-            yield _result(violation, failures, witness, seconds)
+            late = points is None or (i in points and self._timer.is_over())
+            witness = checks[i](points[i]) if points and i in points and not late else None
+            result = _result(violation, failures, witness, seconds)
+            if late and result.verdict is Verdict.UNKNOWN:
+                result = replace(result, verdict=Verdict.TIMEOUT, reason="")
+            yield result
 
     def _possible(self, x: Interval, rows: Floats | None) -> Mask:
         """For each row, whether the violation and then each failure may hold somewhere in `x`."""
-        atoms = self._gates.atom_truth(enclose(self._nodes, x, rows), len(x.lower))
+        bounds = enclose(self._nodes, x, rows, self._timer.check)
+        atoms = self._gates.atom_truth(bounds, len(x.lower))
         possible = self._gates.truth(atoms).possible
         is_empty = (x.lower > x.upper).any(axis=1, keepdims=True)
         return np.asarray(possible[:, 1:] & possible[:, :1] & ~is_empty)

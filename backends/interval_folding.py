@@ -4,7 +4,7 @@ This bounds `y[j] - y[l]` as one row of the last layer, and each duel of a linea
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -24,7 +24,9 @@ MAX_ENTRIES = 2**22
 class Folder:
     """Rewrites nodes to equal ones with tighter intervals. It merges each chain only once."""
 
-    def __init__(self) -> None:
+    def __init__(self, checkpoint: Callable[[], None] = lambda: None) -> None:
+        """`checkpoint` is called at each node, and may raise when the time is up."""
+        self._checkpoint = checkpoint
         self._merged: dict[Node, _Affine] = {}
         self._bodies: dict[Node, Node] = {}
 
@@ -33,15 +35,16 @@ class Folder:
 
     def _with_chains_merged(self, roots: Sequence[Node]) -> list[Node]:
         done: dict[Node, Node] = {}
-        targets = set(roots)
-        targets.update(a for n in graph.walk(roots) if not _is_affine(n) for a in n.arguments)
-        for node in graph.walk(roots):
+        nodes = list(graph.walk(roots))
+        targets = {*roots, *(a for n in nodes if not _is_affine(n) for a in n.arguments)}
+        for node in nodes:
+            self._checkpoint()
             if node in targets and _is_worth_merging(node):
                 meaning, sources = _split(node)
                 operator = self._merged.setdefault(meaning, _Affine(meaning))
                 done[node] = Node(operator, (graph.concat([done[s] for s in sources]),), node.size)
             else:
-                done[node] = Node(node.operator, tuple(done[a] for a in node.arguments), node.size)
+                done[node] = _over(node, done)
         return [done[root] for root in roots]
 
     def _opened(self, node: Node) -> Node:
@@ -49,6 +52,7 @@ class Folder:
 
         The rest stays a model, whose executions are evaluated in stacks of bounded size.
         """
+        self._checkpoint()
         operator = node.operator
         if not isinstance(operator, graph.Composite) or isinstance(operator, Enclosing):
             return node
@@ -146,8 +150,14 @@ def _split(target: Node) -> tuple[Node, list[Node]]:
         done[source] = graph.take(x, range(start, start + source.size))
         start += source.size
     for node in filter(_is_affine, chain):
-        done[node] = Node(node.operator, tuple(done.get(a, a) for a in node.arguments), node.size)
+        done[node] = _over(node, done)
     return done[target], sources
+
+
+def _over(node: Node, done: dict[Node, Node]) -> Node:
+    """The node on rewritten arguments. Making a node is dear, so an unchanged one is kept."""
+    arguments = tuple(done.get(argument, argument) for argument in node.arguments)
+    return node if arguments == node.arguments else Node(node.operator, arguments, node.size)
 
 
 def _coefficients(meaning: Node) -> tuple[Interval, Interval]:

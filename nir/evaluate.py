@@ -44,13 +44,21 @@ def values(nodes: Sequence[Node], x: Floats | None, row: Floats | None = None) -
     return _Rounded().evaluate(nodes, *given)
 
 
-def enclose(nodes: Sequence[Node], x: Interval | None, row: Floats | None = None) -> list[Interval]:
-    """Intervals of shape (batch, size) that hold the real value of each node, for all of `x`."""
+def enclose(
+    nodes: Sequence[Node],
+    x: Interval | None,
+    row: Floats | None = None,
+    checkpoint: Callable[[], None] = lambda: None,
+) -> list[Interval]:
+    """Intervals of shape (batch, size) that hold the real value of each node, for all of `x`.
+
+    `checkpoint` is called before each operator, and may raise when the time is up.
+    """
     if x is not None:
         x = x.rearranged(lambda end: np.atleast_2d(np.asarray(end, np.float64)))
         if x.lower.shape != x.upper.shape:
             x = Interval(*np.broadcast_arrays(x.lower, x.upper))
-    return _Enclosed().evaluate(
+    return _Enclosed(checkpoint).evaluate(
         nodes, x, None if row is None else interval.point(np.atleast_2d(row))
     )
 
@@ -140,6 +148,12 @@ _WEIGHTS: WeakKeyDictionary[graph.Linear, interval.Weights] = WeakKeyDictionary(
 
 
 class _Enclosed(_Batched[Interval]):
+    def __init__(self, checkpoint: Callable[[], None]) -> None:
+        self._checkpoint = checkpoint
+
+    def checkpoint(self) -> None:
+        self._checkpoint()
+
     def length(self, value: Interval) -> int:
         return len(value.lower)
 

@@ -7,8 +7,10 @@ concluded from a value that does not exist. No end is NaN.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache, reduce
 from typing import Any
 
@@ -66,12 +68,8 @@ def point(values: Exact | ArrayLike) -> Interval:
         return (
             Interval(floats, floats) if finite.all() else unbounded_where(~finite, floats, floats)
         )
-    exact = array.astype(object)
-    nearest = np.asarray(np.clip(exact, -_LARGEST, _LARGEST), dtype=np.float64)
-    compared = nearest.astype(object)  # Python compares floats with fractions exactly.
-    with np.errstate(all="ignore"):
-        lower = np.where(compared > exact, np.nextafter(nearest, -np.inf), nearest)
-        return Interval(lower, np.where(compared < exact, np.nextafter(nearest, np.inf), nearest))
+    ends = np.array([_floats_around(value) for value in array.ravel().tolist()]).reshape(-1, 2)
+    return Interval(ends[:, 0].reshape(array.shape), ends[:, 1].reshape(array.shape))
 
 
 def unbounded_where(undefined: Mask, lower: Floats, upper: Floats) -> Interval:
@@ -196,6 +194,24 @@ def times(matrix: Matrix, vectors: Floats) -> Floats:
     """`matrix @ v` in plain float64, for each vector `v` along the last axis."""
     product: Floats = (matrix @ vectors.T).T if sparse.issparse(matrix) else vectors @ matrix.T
     return product
+
+
+def _floats_around(value: Fraction | float) -> tuple[float, float]:
+    """In integers, which compare many times faster than a fraction does with a float."""
+    try:
+        numerator, denominator = Fraction(value).as_integer_ratio()
+    except (OverflowError, ValueError):  # An infinity or a NaN.
+        return -math.inf, math.inf
+    try:
+        nearest = numerator / denominator
+    except OverflowError:
+        nearest = _LARGEST if numerator > 0 else -_LARGEST
+    top, bottom = nearest.as_integer_ratio()
+    excess = top * denominator - numerator * bottom
+    return (
+        math.nextafter(nearest, -math.inf) if excess > 0 else nearest,
+        math.nextafter(nearest, math.inf) if excess < 0 else nearest,
+    )
 
 
 def _without_rounding(weights: Weights, x: Interval, radius: Floats, error: Floats) -> Floats:

@@ -17,6 +17,8 @@ _BLOCK = 1 << 15
 """Numbers to work on at once, so that they stay in the cache."""
 _FLOOR = 2.0**-490
 """Added to a length, it outweighs all that underflows in a sum of squares."""
+_FAR = 2.0**12
+"""Of `gamma s^2`, for one feature. Up to here, cancellation costs no digit that matters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,19 @@ class RbfKernel(Kernel):
         if not self.gamma > 0:
             raise ValueError("invalid graph: a kernel's gamma must be positive")
 
+    def __call__(self, argument: Node) -> Node:
+        """Distances by matrix products cancel where features lie far from 0, as dates do. Such
+        features are first moved, with the vectors, which changes no distance."""
+        if self._moved is None or argument.size != self.vectors.shape[1]:
+            return super().__call__(argument)
+        origin, kernel = self._moved
+        return kernel(argument - origin)
+
+    @staticmethod
+    def load() -> None:
+        """Compile, or read from the cache, what `enclose` needs."""
+        RbfKernel(np.zeros((1, 1)), 1.0).enclose(Interval(np.zeros((1, 1)), np.ones((1, 1))))
+
     def expand(self, argument: Node) -> Node:
         products = linear(self.vectors, argument)
         square = linear(np.ones((1, argument.size)), mapped(Curve.SQUARE, argument))
@@ -113,6 +128,16 @@ class RbfKernel(Kernel):
                 np.abs(np.subtract(vectors, point, out=gap), out=gap)
                 distances[i, block] = gap @ weights[i]
         return distances
+
+    @cached_property
+    @quietly
+    def _moved(self) -> "tuple[Floats, RbfKernel] | None":
+        """The difference of two floats within a factor of 2 is exact (Sterbenz)."""
+        least, most = self.vectors.min(axis=0, initial=np.inf), self.vectors.max(0, initial=-np.inf)
+        origin = np.where(least > 0, least, most)
+        is_exact = np.where(least > 0, most <= 2 * least, least >= 2 * most) & (least <= most)
+        origin = np.where(is_exact & (self.gamma * origin**2 > _FAR), origin, 0.0)
+        return (origin, RbfKernel(self.vectors - origin, self.gamma)) if origin.any() else None
 
     @cached_property
     def _exact_squares(self) -> Node:

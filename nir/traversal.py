@@ -37,6 +37,9 @@ class Arithmetic(ABC, Generic[V]):
     @abstractmethod
     def curve(self, curve: Curve, argument: V) -> V: ...
 
+    def checkpoint(self) -> None:
+        """Called before each operator. It may raise, to end the evaluation."""
+
     def composite(self, node: Node, argument: V) -> V:
         return run(self, [body(node)], argument, None)[0]
 
@@ -91,6 +94,7 @@ def width(roots: Sequence[Node]) -> int:
 
 
 def _apply(arithmetic: Arithmetic[V], node: Node, *arguments: V) -> V:
+    arithmetic.checkpoint()
     match operator := node.operator:
         case graph.Constant():
             return arithmetic.constant(operator.values)
