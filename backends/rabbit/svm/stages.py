@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeAlias
 
@@ -16,12 +16,11 @@ from caisar.backends.rabbit.svm.cores import Search
 from caisar.backends.rabbit.svm.problem import Problem, find_problem, has_kernel
 from caisar.nir import boxes
 from caisar.nir.arrays import Integers, Mask
-from caisar.nir.formula import FALSE, Atom, Formula, at_least, disjuncts, subformulas
+from caisar.nir.formula import Atom
 from caisar.nir.query import Query
 from caisar.nir.result import Result, Verdict, Witness
-from caisar.nir.rewrites import lift_signs
 
-_SHARE = 0.5
+SHARE = 0.5
 """Of a query's time. The rest is left to the general engine."""
 _QUICK_STEPS = 8
 _THOROUGH_STEPS = 30
@@ -49,31 +48,13 @@ def screen(
     return _Screen(queries, budget, confirm if settings.attack else None, _PIECES).run()
 
 
-def pruned(query: Query, budget: Budget) -> Query:
-    """The same query with its signs lifted, and without what SVM bounds show never to hold.
-
-    Each failure is bounded alone. A general engine then has only the rest to reason about.
-    """
-    query = lift_signs(query)
-    if not has_kernel(query.violation, *query.failures):
-        return query
-    parts = list(dict.fromkeys(query.failures)) or [query.violation]
-    clock = Clock(budget.deadline, budget.stop).within(_SHARE * budget.seconds)
-    alone = [Query(query.box, part, row=query.row) for part in parts]
-    limits = replace(budget, deadline=clock.deadline, seconds=budget.seconds / len(parts))
-    work = _Screen(alone, limits, None, _PIECES[:2] if query.failures else _PIECES[:1])
-    never = {way for update in work.run() for way in disjuncts(parts[update.index])}
-    never.update(work.refuted_atoms())
-    if not never:
-        return query
-    done: dict[Formula, Formula] = {}
-    for f in subformulas([query.violation, *query.failures]):
-        if f in never or isinstance(f, Atom):
-            done[f] = FALSE if f in never else f
-        else:
-            done[f] = at_least(f.threshold, [done[part] for part in f.parts], f.weights)
-    failures = tuple(done[failure] for failure in query.failures)
-    return replace(query, violation=done[query.violation], failures=failures)
+def refute(
+    queries: Sequence[Query], budget: Budget, thorough: bool
+) -> tuple[list[int], Iterator[tuple[int, Atom]]]:
+    """The positions of the queries that bounds prove; and for each of the others, the lifted atoms
+    that are false throughout its box."""
+    work = _Screen(queries, budget, None, _PIECES[:2] if thorough else _PIECES[:1])
+    return [update.index for update in work.run()], work.refuted_atoms()
 
 
 class _Screen:
@@ -89,7 +70,7 @@ class _Screen:
         self._queries, self._confirm, self._pieces = queries, confirm, pieces
         self._families: list[tuple[Problem, list[_Case]]] = []
         self._clock = Clock(budget.deadline, budget.stop)
-        self._seconds = _SHARE * budget.seconds
+        self._seconds = SHARE * budget.seconds
 
     def run(self) -> Iterator[Update]:
         for members in _families(self._queries):
@@ -109,13 +90,14 @@ class _Screen:
             for problem, cases in self._families:
                 yield from self._over(problem, cases, stage)
 
-    def refuted_atoms(self) -> Iterator[Atom]:
-        """Those that `run` has shown to be false throughout the box of a query."""
+    def refuted_atoms(self) -> Iterator[tuple[int, Atom]]:
         for problem, cases in self._families:
-            for case in cases:
+            for case in (case for case in cases if not case.verdict):
                 never = {core[0] for core in case.cores if len(core) == 1}
                 never.update(np.flatnonzero(~case.possible).tolist())
-                yield from (atom for atom, side in problem.margin_of.items() if side in never)
+                for atom, side in problem.margin_of.items():
+                    if side in never:
+                        yield case.index, atom
 
     def _over(self, problem: Problem, cases: list[_Case], stage: _Stage) -> Iterator[Update]:
         cases = [case for case in cases if not case.verdict and case.seconds < self._seconds]
