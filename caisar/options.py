@@ -9,6 +9,8 @@ from pathlib import Path
 from caisar.nir.errors import InputError
 
 MAX_JOBS = 1024
+LOG_TAGS = ("Autodetect", "ProverSpec", "ProverCall", "InterpretGoal", "StackTrace")
+"""Topics that can be logged by themselves, each by the logger `caisar.TAG`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,6 +53,10 @@ class Choice:
     version: str
     settings: Settings
 
+    @property
+    def is_ours(self) -> bool:
+        return self.name in BUILT_IN
+
     def make(self) -> Prover:
         return Entry(self.name, self.target).make(self.settings)
 

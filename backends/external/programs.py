@@ -89,7 +89,7 @@ class Program:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
-                start_new_session=True,
+                process_group=0,  # It stays in the session, by which a dead worker's are found.
             )
             try:
                 while process.poll() is None:

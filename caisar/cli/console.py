@@ -6,12 +6,13 @@ import functools
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 from caisar.cli.flags import flag
 from caisar.nir.errors import InputError
+from caisar.options import LOG_TAGS
 
 if TYPE_CHECKING:
     from caisar.results import Progress
@@ -23,12 +24,17 @@ LEVELS = {
     "info": logging.INFO,
     "debug": logging.DEBUG,
 }
-TAGS = ("Autodetect", "ProverSpec", "ProverCall", "InterpretGoal", "StackTrace")
 BAR_DELAY = 0.5
 SLOW_START = 3.0
 LINE_INTERVAL = 10.0
 
 _log = functools.partial(flag, panel="Logging")
+
+
+def say(line: str) -> None:
+    """A log that is full or closed is no reason to end a run."""
+    with suppress(OSError):
+        print(line, file=sys.stderr, flush=True)
 
 
 @dataclass(frozen=True)
@@ -59,7 +65,7 @@ class Lines:
         if slow_start or progress.seconds >= self._next:
             self._explained |= slow_start
             self._next = progress.seconds + LINE_INTERVAL
-            print(f"[{progress.seconds:.0f} s] {_status(progress)}", file=sys.stderr, flush=True)
+            say(f"[{progress.seconds:.0f} s] {_status(progress)}")
 
 
 class Bar:
@@ -81,18 +87,22 @@ class Bar:
         self._bar.tasks[0].total = total
         self._bar.update(self._task, description=_status(progress), completed=progress.queries_done)
         if progress.seconds >= BAR_DELAY:
-            self._bar.start()
+            with suppress(OSError):  # The terminal may have hung up.
+                self._bar.start()
 
     def close(self) -> None:
         if self._bar.live.is_started:
-            self._bar.stop()
+            with suppress(OSError):
+                self._bar.stop()
 
 
 class Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         tag = record.name.removeprefix("caisar.")
-        label = tag if tag in TAGS and record.levelno < logging.INFO else record.levelname.lower()
-        print(f"{label}: {self.format(record)}", file=sys.stderr)
+        label = (
+            tag if tag in LOG_TAGS and record.levelno < logging.INFO else record.levelname.lower()
+        )
+        say(f"{label}: {self.format(record)}")
 
 
 def console_options(
@@ -100,17 +110,17 @@ def console_options(
         str, _log(help="quiet, error, warning, info or debug.", metavar="LEVEL")
     ] = "warning",
     verbose: Annotated[bool, _log("-v", "--verbose", help="The same as info.")] = False,
-    ltag: Annotated[list[str] | None, _log(help=f"{', '.join(TAGS)}.", metavar="TAG")] = None,
+    ltag: Annotated[list[str] | None, _log(help=f"{', '.join(LOG_TAGS)}.", metavar="TAG")] = None,
 ) -> Console:
     if (level := LEVELS.get(verbosity.lower())) is None:
         raise InputError("--verbosity", f"no level `{verbosity}`", f"use {', '.join(LEVELS)}")
     wanted = {tag.lower() for tags in ltag or () for tag in tags.split(",")}
-    if unknown := wanted - {tag.lower() for tag in TAGS}:
-        raise InputError("--ltag", f"no tag `{min(unknown)}`", f"use {', '.join(TAGS)}")
+    if unknown := wanted - {tag.lower() for tag in LOG_TAGS}:
+        raise InputError("--ltag", f"no tag `{min(unknown)}`", f"use {', '.join(LOG_TAGS)}")
     log = logging.getLogger("caisar")
     log.handlers, log.propagate = [Handler()], False
     log.setLevel(min(level, logging.INFO) if verbose else level)
-    for tag in TAGS:
+    for tag in LOG_TAGS:
         log.getChild(tag).setLevel(logging.DEBUG if tag.lower() in wanted else logging.NOTSET)
     return Console(quiet=log.level > logging.WARNING)
 

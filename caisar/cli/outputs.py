@@ -6,7 +6,6 @@ import functools
 import json
 import logging
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from caisar.cli.console import say
 from caisar.cli.flags import flag
 from caisar.nir.errors import InputError
 
@@ -38,6 +38,19 @@ class Output:
         if self.path is not None:
             _require_writable(self.path, self.is_folder)
 
+    def store(self, report: Report) -> bool:
+        """False if it failed, which must not cost the other files."""
+        try:
+            if self.path is not None:
+                self.write(report, self.path)
+        except Exception as error:
+            log.getChild("StackTrace").debug("a file was not written", exc_info=True)
+            log.error(
+                "%s was not written: %s", self.path, getattr(error, "strerror", None) or repr(error)
+            )
+            return False
+        return True
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -46,17 +59,14 @@ class Outputs:
 
     def finish(self, report: Report, text: str, *more: Output) -> NoReturn:
         """Print first and write files after, so that a full disk cannot lose the result."""
-        if report.stopped:
-            log.warning("%s: this is the result reached so far", report.stopped)
-        stored = _print(_json(report) if self.json_to_stdout else text)
-        for output in (*self.files, *more):
-            try:
-                if output.path is not None:
-                    output.write(report, output.path)
-            except OSError as error:
-                stored = False
-                log.error("%s was not written: %s", output.path, error.strerror or error)
-        raise typer.Exit(report.exit_status or (0 if stored else NOT_WRITTEN))
+        from caisar.scheduling.limits import deferred_interrupt
+
+        with deferred_interrupt():
+            if report.stopped:
+                log.warning("%s: this is the result reached so far", report.stopped)
+            stored = [_print(_json(report) if self.json_to_stdout else text)]
+            stored += [output.store(report) for output in (*self.files, *more)]
+        raise typer.Exit(report.exit_status or (0 if all(stored) else NOT_WRITTEN))
 
 
 def output_options(
@@ -120,6 +130,6 @@ def _print(text: str) -> bool:
         pass  # The reader, such as `head`, has all that it wants.
     except OSError as error:
         log.error("standard output failed (%s), so the result is here", error.strerror)
-        print(text, file=sys.stderr)
+        say(text)
         return False
     return True

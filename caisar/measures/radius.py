@@ -129,9 +129,9 @@ def radius(
     with session(replace(options or Options(), measure=True), watch) as run:
         try:
             classifier = run.load(lambda: Classifier.read(model, data, setup or Setup()))
+            run.load(lambda: run.note_inputs([model, data]))
         except Stopped as stop:
             return run.report(RadiusReport, [run.unloaded("Radius", stop)])
-        run.note_inputs([model, data])
         widest = classifier.span if up_to is None else up_to
         if widest == 0:
             raise InputError("--up-to", "there is no range to search", "give a radius above 0")

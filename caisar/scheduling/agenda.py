@@ -17,7 +17,7 @@ FIRST_ROUND = 30.0
 GROWTH = 4
 """A retry starts from nothing, so it gets at least this many times what was already spent."""
 FIRST_CHUNK = 256
-CHUNK_SECONDS = (0.25, 10.0)
+CHUNK_SECONDS = (0.25, 5.0)
 """Shorter calls are mostly set-up, and longer ones balance badly between workers."""
 
 
@@ -27,6 +27,8 @@ class Round:
 
     spent: float
     waiting: deque[int] = field(default_factory=deque)
+    suspects: deque[list[int]] = field(default_factory=deque)
+    """Parts of chunks that broke down. Each goes by itself, after those that wait."""
     seconds: float | None = None
     """What each query gets in this round. It is chosen when the round begins."""
     pace: float | None = None
@@ -44,16 +46,19 @@ class Agenda:
     def __init__(self, leaves: Sequence[Leaf], positions: Sequence[int], timelimit: float) -> None:
         self._leaves, self._timelimit = leaves, timelimit
         alone = len(positions) == 1
-        self._rounds = {0.0: Round(0.0, deque(positions), timelimit if alone else None)}
+        self._rounds = {0.0: Round(0.0, deque(positions), seconds=timelimit if alone else None)}
 
     def __len__(self) -> int:
-        return sum(len(round.waiting) for round in self._rounds.values())
+        return sum(len(r.waiting) + sum(map(len, r.suspects)) for r in self._rounds.values())
 
     def take(self, workers: int, time_left: float, wanted: Callable[[int], bool]) -> Chunk | None:
         """Queries of one goal from the earliest round. Those no longer wanted are dropped."""
         for _, round in sorted(self._rounds.items()):
             turns = len(self) / workers
-            if positions := self._pop(round.waiting, _chunk_size(round, workers), wanted):
+            positions = self._pop(round.waiting, _chunk_size(round, workers), wanted)
+            while round.suspects and not positions:
+                positions = list(filter(wanted, round.suspects.popleft()))
+            if positions:
                 if round.seconds is None:
                     round.seconds = self._slice(round.spent, time_left, max(turns, 1))
                 return Chunk(positions, round.seconds, round)
@@ -75,6 +80,15 @@ class Agenda:
             return False
         self._rounds.setdefault(spent, Round(spent)).waiting.append(position)
         return True
+
+    def isolate(self, chunk: Chunk, positions: list[int]) -> None:
+        """Repeat the turn of a chunk that broke down, in parts, to find the query that is to blame.
+
+        Most provers go in order, so the first is likely the one. It goes alone, and last.
+        """
+        middle = (len(positions) + 1) // 2
+        parts = positions[1:middle], positions[middle:], positions[:1]
+        chunk.round.suspects.extend(filter(None, parts))
 
     def _slice(self, spent: float, time_left: float, turns: float) -> float:
         """For a round that begins while each worker has so many queries before it."""
@@ -101,7 +115,9 @@ class Agenda:
 def _chunk_size(round: Round, workers: int) -> int:
     # Each chunk is half of a worker's share of what is left, so all end at about the same time.
     share = len(round.waiting) if workers == 1 else len(round.waiting) // (2 * workers)
+    # Cheap work gains from batches. Hard work does not, and is easier to supervise one by one.
+    batch = 1 if round.spent else FIRST_CHUNK
     if round.pace is None:
-        return max(1, min(share, FIRST_CHUNK))
+        return max(1, min(share, batch))
     least, most = (int(seconds / max(round.pace, 1e-6)) for seconds in CHUNK_SECONDS)
-    return max(1, least, min(share, max(most, FIRST_CHUNK)))
+    return max(1, least, min(share, max(most, batch)))

@@ -1,21 +1,37 @@
 """Workers on `dask.distributed`. Dask reruns the task of a worker that dies."""
 
 import logging
-import threading
+import time
 import uuid
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import distributed
+import psutil
 
 from caisar.backends.protocol import Prover
 from caisar.nir.errors import InputError
 from caisar.scheduling.crew import Crew
-from caisar.scheduling.tasks import Answer, Task, Workload, attempt
-from caisar.scheduling.workers import Inbox, State, Worker
+from caisar.scheduling.guardian import resident
+from caisar.scheduling.limits import MEGABYTE
+from caisar.scheduling.tasks import (
+    OUT_OF_MEMORY,
+    OVERRUN,
+    Answer,
+    Breakdown,
+    Message,
+    State,
+    Task,
+    Workload,
+)
+from caisar.scheduling.watchdog import LAST_WORDS, Watchdog
+from caisar.scheduling.workers import Inbox, Runner, Worker
 
 CONNECT_SECONDS = 10
-STOP_POLL_SECONDS = 0.2
+POLL_SECONDS = 0.2
+QUEUE_SECONDS = 120.0
+"""A task may wait behind other people's, load its prover, or be rerun."""
 
 
 class Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
@@ -46,8 +62,7 @@ class ClusterCrew(Crew):
 
 
 class Slot(Worker):
-    patience = 60.0
-    """A task may wait behind other people's, or be rerun."""
+    """Its answers come only when a task ends, so the limits are held on the cluster's side."""
 
     def __init__(self, client: Any, delivery: str, inbox: Inbox) -> None:
         self._client, self._delivery, self._inbox = client, delivery, inbox
@@ -56,6 +71,7 @@ class Slot(Worker):
         inbox.put((self, State.IDLE))
 
     def start(self, task: Task) -> None:
+        self.grace = QUEUE_SECONDS + len(task.positions) * task.limit
         self._stop_name = f"caisar-stop-{uuid.uuid4().hex}"
         try:
             self._future = self._client.submit(
@@ -75,12 +91,12 @@ class Slot(Worker):
     def _report(self, future: Any) -> None:
         self._stop_name = None
         try:
-            answers = future.result()
+            messages = future.result()
         except BaseException:
             logging.getLogger("caisar.StackTrace").debug("a task was lost", exc_info=True)
             self._inbox.put((self, State.LOST))
             return
-        for message in (*answers, State.IDLE):
+        for message in (*messages, State.IDLE):
             self._inbox.put((self, message))
 
 
@@ -97,26 +113,58 @@ def _connect(address: str) -> Any:
     return client
 
 
-def _work(name: str, task: Task, stop_name: str) -> list[Answer]:
-    """On the cluster: the last answer for each query of the task."""
-    worker = distributed.get_worker()
-    delivery = worker.plugins[name]
+def _work(name: str, task: Task, stop_name: str) -> list[Message]:
+    """On the cluster: the last answer for each query of the task, and how it broke down."""
+    delivery = distributed.get_worker().plugins[name]
     assert isinstance(delivery, Delivery)
-    stop, request = threading.Event(), distributed.Event(stop_name, distributed.get_client())
-
-    def relay() -> None:
-        while not stop.wait(STOP_POLL_SECONDS):
-            if request.is_set():
-                stop.set()
-
     try:
         prover = delivery.provers.pop()
     except IndexError:
         prover = delivery.workload.make_prover()
-    threading.Thread(target=relay, daemon=True).start()
-    try:
-        answers = attempt(prover, delivery.workload, task, stop)
-        return list({answer.position: answer for answer in answers}.values())
-    finally:
-        stop.set()
+    request = distributed.Event(stop_name, distributed.get_client())
+    ceiling, shift = _memory() + task.megabytes * MEGABYTE, _Shift(prover, delivery.workload, task)
+    while not shift.listen(POLL_SECONDS):
+        if _memory() > ceiling:
+            shift.breakdown = OUT_OF_MEMORY
+        elif shift.watchdog.overdue() > Worker.grace:
+            shift.breakdown, shift.watchdog.overran = OVERRUN, True
+        if shift.breakdown or request.is_set():
+            shift.runner.stop()
+            shift.listen(LAST_WORDS / 2)  # The other half is for the way home.
+            break
+    if shift.ended:
         delivery.provers.append(prover)
+    return [*shift.answers.values(), *filter(None, [shift.breakdown])]
+
+
+def _memory() -> int:
+    worker = psutil.Process()
+    return resident([worker, *worker.children(recursive=True)])
+
+
+class _Shift:
+    """One task under way on the cluster, and what it has said so far."""
+
+    def __init__(self, prover: Prover, workload: Workload, task: Task) -> None:
+        self._inbox: SimpleQueue[Message] = SimpleQueue()
+        self.runner, self.watchdog = Runner(prover, workload, self._inbox.put), Watchdog(task)
+        self.answers: dict[int, Answer] = {}
+        self.breakdown: Breakdown | None = None
+        self.ended = False
+        self.runner.start(task)
+
+    def listen(self, seconds: float) -> bool:
+        """Whether the task has ended."""
+        until = time.monotonic() + seconds
+        with suppress(Empty):
+            while not self.ended and (wait := until - time.monotonic()) > 0:
+                message = self._inbox.get(timeout=wait)
+                self.watchdog.hear(message)
+                self.ended = message is State.IDLE
+                if isinstance(message, Answer):
+                    # A query that was cut short for another's fault has not had its turn.
+                    final = message.final and not self.breakdown
+                    self.answers[message.position] = message._replace(final=final)
+                elif isinstance(message, Breakdown):
+                    self.breakdown = message
+        return self.ended

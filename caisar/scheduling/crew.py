@@ -3,12 +3,13 @@
 import os
 import pickle
 import threading
+from contextlib import suppress
 from queue import SimpleQueue
 
 from caisar.backends.protocol import Prover
 from caisar.options import Options
 from caisar.scheduling.tasks import Workload
-from caisar.scheduling.workers import Inbox, ProcessWorker, ThreadWorker, Worker
+from caisar.scheduling.workers import Inbox, ThreadWorker, Worker
 
 FEW = 4
 """Up to this many queries go one after another, each on all the cores."""
@@ -40,17 +41,22 @@ class Crew:
 
 
 class LocalCrew(Crew):
-    """One thread from the start, joined by processes if the work turns out to be long."""
+    """One thread from the start, joined by processes if the work turns out to be long.
+
+    The thread is for our own provers alone. Only a process can be ended against its will, or crash
+    without taking the results with it.
+    """
 
     def __init__(self, prover: Prover, workload: Workload, options: Options, queries: int) -> None:
         super().__init__()
-        self._workload, self._cores = workload, options.cores
+        self._workload, self._cores, self._megabytes = workload, options.cores, options.memlimit
         alone = queries <= FEW or options.device.startswith("cuda") or os.name != "posix"
         self.size = 1 if alone else min(self._cores, queries)
-        self._vacancies = self.size - 1
         self._pickled: bytes | None = None
         self._pickling = threading.Lock()
-        self.workers.add(ThreadWorker(prover, workload, self.inbox))
+        if workload.prover.is_ours or os.name != "posix":
+            self.workers.add(ThreadWorker(prover, workload, self.inbox))
+        self._vacancies = self.size - len(self.workers)
 
     def threads(self, open_queries: int) -> int:
         return max(1, self._cores // min(self.size, open_queries))
@@ -58,8 +64,11 @@ class LocalCrew(Crew):
     def grow(self, seconds: float, waiting: int) -> None:
         if seconds >= PROCESS_DELAY or not self.workers:
             for _ in range(min(self._vacancies, waiting)):
+                from caisar.scheduling.processes import ProcessWorker
+
                 self._vacancies -= 1
-                self.workers.add(ProcessWorker(self._pickle, self.inbox))
+                with suppress(OSError):  # The system has no room for it; the others go on.
+                    self.workers.add(ProcessWorker(self._pickle, self._megabytes, self.inbox))
 
     def dismiss(self, worker: Worker, replace: bool) -> None:
         super().dismiss(worker, replace)

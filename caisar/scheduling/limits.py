@@ -17,6 +17,8 @@ from caisar.options import Options
 T = TypeVar("T")
 TICK = 0.05
 """Seconds between two looks at the limits."""
+ECHO = 0.25
+"""Signals this close count as one: `timeout` sends each to the process and then to its group."""
 MEGABYTE = 10**6
 
 
@@ -35,10 +37,10 @@ class Stopped(CaisarError):
 
 
 class Limits:
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, interrupted: Callable[[], bool]) -> None:
         self.started = time.monotonic()
         self.deadline = self.started + options.deadline
-        self.interrupted = False
+        self._interrupted = interrupted
         self._process = psutil.Process()
         # What the caller's program already holds is not ours to count.
         self._ceiling: int = self._process.memory_info().rss + options.memlimit * MEGABYTE
@@ -51,15 +53,12 @@ class Limits:
     def left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def over_memory(self) -> bool:
-        return bool(self._process.memory_info().rss > self._ceiling)
-
     def reached(self) -> Stop | None:
-        if self.interrupted:
+        if self._interrupted():
             return Stop.INTERRUPTED
         if self.left <= 0:
             return Stop.DEADLINE
-        return Stop.MEMORY if self.over_memory() else None
+        return Stop.MEMORY if self._process.memory_info().rss > self._ceiling else None
 
     def within(
         self, job: Callable[[], T], on_tick: Callable[[], None] | None = None, at_least: float = 0.0
@@ -86,20 +85,22 @@ class Limits:
 
 
 @contextmanager
-def enforce(options: Options) -> Iterator[Limits]:
-    """Inside, a first Ctrl-C only sets a flag, so that it cannot tear a result in two."""
-    limits = Limits(options)
+def deferred_interrupt() -> Iterator[Callable[[], bool]]:
+    """Inside, a first Ctrl-C is only noted, so that it cannot tear a result in two."""
+    times: list[float] = []
     if threading.current_thread() is not threading.main_thread():
-        yield limits
+        yield lambda: False
         return
     previous = signal.getsignal(signal.SIGINT) or signal.SIG_DFL
 
     def interrupt(*_: object) -> None:
-        limits.interrupted = True
-        signal.signal(signal.SIGINT, previous)
+        times.append(time.monotonic())
+        if times[-1] - times[0] > ECHO:
+            signal.signal(signal.SIGINT, previous)
+            signal.raise_signal(signal.SIGINT)
 
     signal.signal(signal.SIGINT, interrupt)
     try:
-        yield limits
+        yield lambda: bool(times)
     finally:
         signal.signal(signal.SIGINT, previous)

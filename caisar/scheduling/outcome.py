@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -9,6 +10,7 @@ from caisar.nir.result import Result, Verdict, Witness
 from caisar.spec_lang.goal import Obligation
 
 DECIDED = (Verdict.VALID, Verdict.INVALID)
+CONTRADICTED = "the prover's proof is contradicted by a confirmed witness"
 Core: TypeAlias = tuple[tuple[int, int | None], ...]
 """Failures that cannot happen together: a row each, with the class it loses to if there is one."""
 
@@ -43,8 +45,10 @@ def blank(obligation: Obligation, verdict: Verdict, reason: str = "") -> Outcome
     return Outcome(verdict, rows=(Verdict.UNKNOWN,) * len(obligation.query.failures), reason=reason)
 
 
-def outcome_of(obligation: Obligation, result: Result, witness: Witness | None) -> Outcome:
-    """A prover's result, with the witness that we confirmed for it."""
+def outcome_of(
+    obligation: Obligation, result: Result, witness: Witness | None, failed: Set[int]
+) -> Outcome:
+    """A prover's result, with its confirmed witness and the rows that any such made fail."""
     outcome = Outcome(
         result.verdict,
         witness,
@@ -56,7 +60,13 @@ def outcome_of(obligation: Obligation, result: Result, witness: Witness | None) 
     )
     if result.count is not None and len(result.count.rows) == len(outcome.rows):
         rival = obligation.source.rival
-        outcome.lower, outcome.rows = int(result.count.lower), result.count.rows
+        if any(result.count.rows[row] is Verdict.VALID for row in failed):
+            return _broken(outcome, CONTRADICTED)
+        outcome.lower = int(result.count.lower)
+        outcome.rows = tuple(
+            Verdict.UNKNOWN if verdict is Verdict.INVALID and row not in failed else verdict
+            for row, verdict in enumerate(result.count.rows)
+        )
         outcome.cores = tuple(
             tuple((int(row), rival(atom)) for row, atom in core) for core in result.count.cores
         )
@@ -65,15 +75,22 @@ def outcome_of(obligation: Obligation, result: Result, witness: Witness | None) 
 
 def checked(outcome: Outcome) -> Outcome:
     """The outcome, or `Failure` if its own witness does not bear it out."""
-    violated = outcome.witness is not None and outcome.witness.violates
+    witness = outcome.witness
+    violated = witness is not None and witness.violates
     if outcome.verdict is Verdict.INVALID and not violated:
-        reason = "the prover's counterexample was not confirmed"
-    elif (outcome.verdict is Verdict.VALID and violated) or outcome.lower > outcome.upper:
-        reason = "the prover's proof is contradicted by a confirmed witness"
-    elif violated and outcome.verdict in (Verdict.UNKNOWN, Verdict.TIMEOUT):
+        return _broken(outcome, "the prover's counterexample was not confirmed")
+    if (
+        (outcome.verdict is Verdict.VALID and violated)
+        or outcome.lower > outcome.upper
+        or (witness and any(outcome.rows[row] is Verdict.VALID for row in witness.failures))
+    ):
+        return _broken(outcome, CONTRADICTED)
+    if violated and outcome.verdict in (Verdict.UNKNOWN, Verdict.TIMEOUT):
         return replace(outcome, verdict=Verdict.INVALID, reason="")
-    else:
-        return outcome
+    return outcome
+
+
+def _broken(outcome: Outcome, reason: str) -> Outcome:
     return Outcome(Verdict.FAILURE, rows=(Verdict.UNKNOWN,) * len(outcome.rows), reason=reason)
 
 
@@ -81,10 +98,13 @@ def merged(old: Outcome, new: Outcome) -> Outcome:
     """The best of two outcomes for one query. Each is sound by itself, so their facts add up."""
     if old.verdict is Verdict.FAILURE:
         return old
-    if not new.rows and old.verdict not in DECIDED:
+    # A prover that was caught in a false proof loses its earlier proofs for that query too.
+    if new.reason == CONTRADICTED or (not new.rows and old.verdict not in DECIDED):
         return new
     witnesses = filter(None, (new.witness, old.witness))
-    rows = zip(old.rows, new.rows, strict=True)
+    rows = list(zip(old.rows, new.rows, strict=True))
+    if any(before is not now and before in DECIDED and now in DECIDED for before, now in rows):
+        return _broken(new, CONTRADICTED)
     verdict = old.verdict if old.verdict in DECIDED else new.verdict
     return checked(
         replace(

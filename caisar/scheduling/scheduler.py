@@ -12,19 +12,22 @@ from caisar.scheduling.crew import Crew
 from caisar.scheduling.limits import TICK, Limits, Stop
 from caisar.scheduling.outcome import DECIDED, blank
 from caisar.scheduling.tally import Leaf
-from caisar.scheduling.tasks import Answer, Task
-from caisar.scheduling.workers import Message, State, Worker
+from caisar.scheduling.tasks import OVERRUN, Answer, Breakdown, Message, State, Task
+from caisar.scheduling.watchdog import LAST_WORDS, Watchdog
+from caisar.scheduling.workers import Worker
 
-LAST_WORDS = 1.0
-"""Seconds that stopped workers get to report what they had reached."""
+MAX_SETBACKS = 8
+"""After so many breakdowns with no answer between, the prover is to blame and not some query."""
+MAX_FALSE_STARTS = 2
 
 
 @dataclass
 class Assignment:
     chunk: Chunk
     started: float
-    due: float
+    watchdog: Watchdog
     unfinished: set[int]
+    breakdown: Breakdown | None = None
 
 
 class Scheduler:
@@ -44,7 +47,10 @@ class Scheduler:
         self._idle: list[Worker] = []
         self._busy: dict[Worker, Assignment] = {}
         self._crashed: set[int] = set()
+        self._setbacks = self._false_starts = 0
         self._stopped: Stop | None = None
+        self._ending = Breakdown(Verdict.FAILURE, "no worker could be started")
+        """For the queries that are left over, if no limit ended the run."""
         self.open = set(positions)
 
     def run(self, on_tick: Callable[[], None]) -> Stop | None:
@@ -56,7 +62,7 @@ class Scheduler:
                 self._stopped = self._limits.reached()
                 if self._stopped:
                     break
-                self._supervise(now)
+                self._supervise()
                 self._crew.grow(now - started, len(self._agenda))
                 on_tick()
                 if not self._crew.workers:
@@ -70,9 +76,9 @@ class Scheduler:
 
     def seconds_left(self) -> float:
         """At the most: as if every open query were to use up its time limit."""
-        now = time.monotonic()
-        work = sum(assignment.due - now for assignment in self._busy.values())
-        work += len(self._agenda) * self._options.timelimit
+        now, limit = time.monotonic(), self._options.timelimit
+        work = sum(len(a.chunk.positions) * limit + a.started - now for a in self._busy.values())
+        work += len(self._agenda) * limit
         return max(0.0, min(self._limits.left, work / self._crew.size))
 
     def _wanted(self, position: int) -> bool:
@@ -86,13 +92,14 @@ class Scheduler:
             chunk = self._agenda.take(self._crew.size, left, self._wanted)
             if chunk is None:
                 return
-            worker, now = self._idle.pop(), time.monotonic()
-            allowed = len(chunk.positions) * (self._options.timelimit - chunk.round.spent)
-            self._busy[worker] = Assignment(chunk, now, now + allowed, set(chunk.positions))
+            limit = self._options.timelimit - chunk.round.spent
             threads = self._crew.threads(len(self.open))
-            worker.start(
-                Task(chunk.positions, chunk.seconds, left, threads, self._options.memlimit)
+            task = Task(
+                chunk.positions, chunk.seconds, limit, left, threads, self._options.memlimit
             )
+            worker, unfinished = self._idle.pop(), set(chunk.positions)
+            self._busy[worker] = Assignment(chunk, time.monotonic(), Watchdog(task), unfinished)
+            worker.start(task)
 
     def _listen(self, until: float) -> None:
         """Read messages until that time, or until a worker needs attention."""
@@ -107,17 +114,23 @@ class Scheduler:
                     return
 
     def _receive(self, worker: Worker, message: Message) -> None:
-        if isinstance(message, Answer):
-            self._learn(self._busy[worker], message)
-        elif message is State.LOST:
+        if message is State.LOST:
             self._lose(worker)
-        else:
+        elif message is State.IDLE:
             self._release(worker)
             self._idle.append(worker)
+        else:
+            assignment = self._busy[worker]
+            assignment.watchdog.hear(message)
+            if isinstance(message, Answer):
+                self._learn(assignment, message)
+            elif isinstance(message, Breakdown):
+                assignment.breakdown = message
 
     def _learn(self, assignment: Assignment, answer: Answer) -> None:
         if answer.position not in assignment.unfinished:
             return
+        self._setbacks = 0 if answer.final else self._setbacks
         leaf = self._leaves[answer.position]
         leaf.learn(answer.outcome)
         if answer.outcome.rows:
@@ -132,45 +145,56 @@ class Scheduler:
             return self._options.measure and leaf.outcome.lower < leaf.outcome.upper
         return reported is Verdict.TIMEOUT
 
-    def _release(self, worker: Worker) -> None:
-        """End the worker's task. Its unfinished queries ran out of time."""
+    def _release(self, worker: Worker, lost: bool = False) -> None:
+        """End the worker's task. Its unfinished queries ran out of time, unless it broke down."""
         if (assignment := self._busy.pop(worker, None)) is None:
             return
         chunk, seconds = assignment.chunk, time.monotonic() - assignment.started
-        self._agenda.review(chunk, seconds, len(assignment.unfinished))
         self._leaves[chunk.positions[0]].tally.seconds += seconds
-        for position in sorted(assignment.unfinished):
+        unfinished = assignment.unfinished
+        if breakdown := worker.fate if lost else assignment.breakdown:
+            suspects = unfinished & assignment.watchdog.unanswered
+            self._blame(chunk, sorted(suspects), breakdown, lost)
+            unfinished -= suspects
+        else:
+            self._agenda.review(chunk, seconds, len(unfinished))
+        for position in sorted(unfinished):
             if not self._agenda.retry(chunk, position) and self._wanted(position):
                 self._give_up(position, *verdict_after(self._stopped or Stop.DEADLINE))
 
-    def _lose(self, worker: Worker, why: Stop | None = None) -> None:
-        """Give a dead worker's queries a second chance, but no third."""
-        assignment = self._busy.pop(worker, None)
-        self._dismiss(worker, replace=assignment is not None)
-        if assignment is None:
-            return
-        for position in sorted(assignment.unfinished):
-            if position not in self._crashed:
-                self._crashed.add(position)
-                assignment.chunk.round.waiting.append(position)
-            elif why:
-                self._give_up(position, *verdict_after(why))
-            else:
-                self._give_up(position, Verdict.FAILURE, "the worker crashed")
+    def _blame(self, chunk: Chunk, suspects: list[int], breakdown: Breakdown, lost: bool) -> None:
+        """A query is blamed only when it was alone; and for a lost worker, the second time."""
+        self._setbacks += 1
+        in_doubt = len(chunk.positions) > 1 or (lost and not self._crashed.issuperset(suspects))
+        if lost:
+            self._crashed.update(suspects)
+        if in_doubt and self._setbacks <= MAX_SETBACKS:
+            self._agenda.isolate(chunk, suspects)
+        else:
+            for position in suspects:
+                self._give_up(position, *breakdown)
+
+    def _lose(self, worker: Worker) -> None:
+        self._false_starts += worker not in self._busy
+        self._dismiss(worker, worker in self._busy or self._false_starts <= MAX_FALSE_STARTS)
+        self._release(worker, lost=True)
+        self._ending = worker.fate
 
     def _dismiss(self, worker: Worker, replace: bool) -> None:
         self._crew.dismiss(worker, replace)
         if worker in self._idle:
             self._idle.remove(worker)
 
-    def _supervise(self, now: float) -> None:
+    def _supervise(self) -> None:
         for worker, assignment in list(self._busy.items()):
-            if worker.exceeds(self._options.memlimit):
-                self._lose(worker, Stop.MEMORY)
-            elif now > assignment.due + worker.patience:
+            late = assignment.watchdog.overdue() - worker.grace
+            if late > LAST_WORDS and assignment.watchdog.overran:
                 self._release(worker)
                 self._dismiss(worker, replace=True)
-            elif now > assignment.due + worker.patience / 3 or self._is_moot(assignment):
+            elif late > 0:
+                assignment.breakdown, assignment.watchdog.overran = OVERRUN, True
+                worker.stop()
+            elif self._is_moot(assignment):
                 worker.stop()
 
     def _is_moot(self, assignment: Assignment) -> bool:
@@ -193,8 +217,7 @@ class Scheduler:
             self._listen(until)
         for worker in list(self._busy):
             self._release(worker)
-        why = self._stopped
-        ending = verdict_after(why) if why else (Verdict.FAILURE, "no worker could be started")
+        ending = verdict_after(self._stopped) if self._stopped else self._ending
         for position in list(self.open):
             if self._wanted(position):
                 self._give_up(position, *ending)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from caisar import provers
-from caisar.backends.protocol import Prover
+from caisar.backends.protocol import Prover, Settings
 from caisar.nir.errors import InputError
 from caisar.nir.query import Query
 from caisar.nir.result import Verdict
@@ -20,7 +20,7 @@ from caisar.results import Bracket, GoalResult, Progress, Report
 from caisar.scheduling.clean import clean_rows
 from caisar.scheduling.crew import Crew, LocalCrew
 from caisar.scheduling.journal import Journal
-from caisar.scheduling.limits import Limits, Stop, Stopped, enforce
+from caisar.scheduling.limits import Limits, Stop, Stopped, deferred_interrupt
 from caisar.scheduling.outcome import Outcome, blank
 from caisar.scheduling.scheduler import Scheduler, verdict_after
 from caisar.scheduling.summary import summarise
@@ -41,13 +41,14 @@ goal_log = log.getChild("InterpretGoal")
 class Session:
     def __init__(self, options: Options, limits: Limits, watch: Watcher | None) -> None:
         self.options, self.limits, self._watch = options, limits, watch
-        self.choice = provers.choose(options)
+        self.choice = provers.Choice(options.prover, "", "unknown", Settings())
+        """Only a name until the first `load`."""
         self.stopped: Stop | None = None
         self._warnings: dict[str, None] = {}
         self._inputs: dict[str, str] = {}
         self.faults: dict[str, str] = {}
         """What users are told, for each reason that the prover gave for refusing or failing."""
-        self._journal = Journal(options.resume, self.choice, self.warn) if options.resume else None
+        self._journal: Journal | None = None
 
     def warn(self, message: str) -> None:
         if message not in self._warnings:
@@ -61,6 +62,8 @@ class Session:
             if self._watch:
                 self._watch(Progress(self.limits.elapsed, self.limits.left, 0, 0, "", None))
 
+        if not self.choice.target:  # Asking a program for its version can take any time too.
+            self.choice, self._journal = self.limits.within(self._open, tick)
         return self.limits.within(job, tick)
 
     def note_inputs(self, inputs: Iterable[object]) -> None:
@@ -98,6 +101,9 @@ class Session:
                 leaf.learn(blank(leaf.obligation, Verdict.FAILURE, str(error)))
         for tally in tallies:
             tally.mark(self.limits.elapsed)
+        starved = sum(leaf.outcome.reason == Stop.MEMORY.value for leaf in leaves)
+        if starved and not self.stopped:
+            self.warn(f"{starved} of {len(leaves)} queries ran out of memory; -m sets the limit")
         broken = filter(None, (leaf.outcome.fault for leaf in leaves))
         self.faults |= {reason: f"{self.choice.name} failed: {reason}" for reason in broken}
         return tallies
@@ -120,6 +126,10 @@ class Session:
             tuple(self.faults.values())[:MAX_FAULTS],
             **more,
         )
+
+    def _open(self) -> tuple[provers.Choice, Journal | None]:
+        choice, path = provers.choose(self.options), self.options.resume
+        return choice, Journal(path, choice, self.warn) if path else None
 
     @cached_property
     def _prover(self) -> Prover:
@@ -228,5 +238,5 @@ class ProverBroke(Exception):
 
 @contextmanager
 def session(options: Options, watch: Watcher | None) -> Iterator[Session]:
-    with enforce(options) as limits:
-        yield Session(options, limits, watch)
+    with deferred_interrupt() as interrupted:
+        yield Session(options, Limits(options, interrupted), watch)

@@ -3,22 +3,25 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 from threadpoolctl import ThreadpoolController
 
 from caisar.backends.protocol import Budget, Prover
 from caisar.nir.arrays import Exact
-from caisar.nir.errors import CaisarError
+from caisar.nir.errors import CaisarError, InputError
 from caisar.nir.formula import atoms
 from caisar.nir.graph import Apply, Node, walk
 from caisar.nir.result import Verdict, Witness
 from caisar.provers import Choice
 from caisar.scheduling.limits import Stop
-from caisar.scheduling.outcome import Outcome, blank, outcome_of
+from caisar.scheduling.outcome import Outcome, outcome_of
 from caisar.spec_lang.goal import Obligation
 
 
@@ -55,7 +58,9 @@ def _unpickled(_: object, prover: Choice, obligations: Sequence[Obligation]) -> 
 class Task:
     positions: Sequence[int]
     seconds: float
-    """For each query."""
+    """For each query, in this turn."""
+    limit: float
+    """What is left of each query's time limit."""
     horizon: float
     """Seconds until the run's deadline: clocks differ between machines."""
     threads: int
@@ -68,31 +73,62 @@ class Answer(NamedTuple):
     final: bool
 
 
+class Breakdown(NamedTuple):
+    """How a task ended early. The query that is to blame gets this verdict."""
+
+    verdict: Verdict
+    reason: str
+
+
+class State(Enum):
+    IDLE = auto()
+    """The worker is ready, or its task has ended."""
+    LOST = auto()
+    LOADING = auto()
+    """The prover sets itself up, and the clock stands still until `LOADED`."""
+    LOADED = auto()
+
+
+Message: TypeAlias = Answer | Breakdown | State
+OUT_OF_MEMORY = Breakdown(Verdict.UNKNOWN, Stop.MEMORY.value)
+OVERRUN = Breakdown(Verdict.TIMEOUT, "")
+
+
 def attempt(
-    prover: Prover, workload: Workload, task: Task, stop: threading.Event
-) -> Iterator[Answer]:
-    """The prover's answers. If it breaks, the queries that it had not finished get `Failure`."""
+    prover: Prover,
+    workload: Workload,
+    task: Task,
+    stop: threading.Event,
+    send: Callable[[Message], None],
+) -> None:
+    """Send the prover's answers, a `Breakdown` if it raises, and then `IDLE`."""
+
+    @contextmanager
+    def loading() -> Iterator[None]:
+        send(State.LOADING)
+        try:
+            yield
+        finally:
+            send(State.LOADED)
+
     obligations = [workload.obligations[position] for position in task.positions]
-    budget = Budget(
-        task.seconds, time.monotonic() + task.horizon, task.threads, task.megabytes, stop
-    )
-    unfinished = dict(enumerate(obligations))
+    deadline = time.monotonic() + task.horizon
+    budget = Budget(task.seconds, deadline, task.threads, task.megabytes, stop)
     try:
         pools = ThreadpoolController()
         threads = {lib["prefix"]: min(lib["num_threads"], task.threads) for lib in pools.info()}
         with pools.limit(limits=threads):
             for index, outcome, final in _confirmed(prover, obligations, budget):
-                yield Answer(task.positions[index], outcome, final)
-                if final:
-                    unfinished.pop(index, None)
-        return
+                send(Answer(task.positions[index], outcome, final))
     except MemoryError:
-        verdict, reason = Verdict.UNKNOWN, Stop.MEMORY.value
-    except (Exception, SystemExit) as error:
+        send(OUT_OF_MEMORY)
+    except InputError as error:  # An option that does not suit this query, as a refusal would say.
+        send(Breakdown(Verdict.UNKNOWN, "; ".join(map(str.strip, str(error).splitlines()))))
+    except BaseException as error:
         logging.getLogger("caisar.StackTrace").debug("the prover broke", exc_info=True)
-        verdict, reason = Verdict.FAILURE, describe(error)
-    for index, obligation in unfinished.items():
-        yield Answer(task.positions[index], blank(obligation, verdict, reason), True)
+        send(Breakdown(Verdict.FAILURE, describe(error)))
+    finally:
+        send(State.IDLE)
 
 
 def describe(error: BaseException) -> str:
@@ -104,15 +140,18 @@ def _confirmed(
 ) -> Iterator[tuple[int, Outcome, bool]]:
     """The prover's stream. A witness counts only if `confirm` issued it, for that very query."""
     issued: WeakKeyDictionary[Witness, int] = WeakKeyDictionary()
+    failed: dict[int, set[int]] = defaultdict(set)
 
-    def confirm(index: int, point: Exact) -> Witness | None:
-        witness = obligations[index].source.confirm(obligations[index].query, point)
+    def confirm(index: int, point: Exact, only: int | None = None) -> Witness | None:
+        witness = obligations[index].source.confirm(obligations[index].query, point, only)
         if witness is not None:
             issued[witness] = index
+            failed[index] |= witness.failures
         return witness
 
     for update in prover.prove([obligation.query for obligation in obligations], budget, confirm):
         index, witness = update.index, update.result.witness
         if witness is not None and issued.get(witness) != index:
             witness = confirm(index, witness.point)
-        yield index, outcome_of(obligations[index], update.result, witness), update.final
+        outcome = outcome_of(obligations[index], update.result, witness, failed[index])
+        yield index, outcome, update.final

@@ -5,10 +5,18 @@ import pytest
 from app.scripted import LOG_VARIABLE
 
 from caisar.cli import run
+from caisar.provers import Choice
 
 
 @pytest.fixture
-def scripted(tmp_path, monkeypatch):
+def scripted(plugin, monkeypatch):
+    """The plug-in, in this process as our own provers are, which is quicker."""
+    monkeypatch.setattr(Choice, "is_ours", True)
+    return plugin
+
+
+@pytest.fixture
+def plugin(tmp_path, monkeypatch):
     """Installs the scripted prover as a plug-in. Returns a reader of the rows that it was given."""
     metadata = tmp_path / "plugins/scripted-1.dist-info"
     metadata.mkdir(parents=True)

@@ -104,7 +104,7 @@ def _count(index, query, budget, confirm):
 
 
 class PlainSource:
-    def confirm(self, query, point):
+    def confirm(self, query, point, only=None):
         return confirm(query, point)
 
     def variables(self, query, point):
