@@ -199,9 +199,10 @@ def times(matrix: Matrix, vectors: Floats) -> Floats:
 def _floats_around(value: Fraction | float) -> tuple[float, float]:
     """In integers, which compare many times faster than a fraction does with a float."""
     try:
-        numerator, denominator = Fraction(value).as_integer_ratio()
+        exact = value if isinstance(value, Fraction) else Fraction(value)
     except (OverflowError, ValueError):  # An infinity or a NaN.
         return -math.inf, math.inf
+    numerator, denominator = int(exact.numerator), int(exact.denominator)
     try:
         nearest = numerator / denominator
     except OverflowError:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache
 from typing import TypeAlias
 
 import numpy as np
@@ -42,18 +43,24 @@ def lift_signs(query: Query) -> Query:
         return query
     opened = dict(zip(nodes, graph.inline(nodes, graph.Apply), strict=True))
 
+    @cache
+    def sides(sign: Node, index: int, side: int) -> tuple[Atom, Atom]:
+        (argument,) = sign.arguments
+        return Atom(argument, index, True, side), Atom(argument, index, False, side)
+
     def lift(atom: Atom) -> Formula:
         total = weighted_sum(opened[atom.node], atom.index, _is_sign)
-        count = _as_count(total, atom) if total and total.weights else None
+        count = _as_count(total, atom, sides) if total and total.weights else None
         return atom if count is None else count
 
     violation, assumption, *failures = lifted = replace_atoms(roots, lift)
     if lifted == roots:
         return query
+    query = replace(query, violation=violation, assumption=assumption, failures=tuple(failures))
     # A sign's argument may itself be a vote, as in an ensemble of SVMs.
-    return lift_signs(
-        replace(query, violation=violation, assumption=assumption, failures=tuple(failures))
-    )
+    signs = filter(_is_sign, graph.walk(opened.values()))
+    nested = contains([sign.arguments[0] for sign in signs], _is_sign)
+    return lift_signs(query) if nested else query
 
 
 def contains(roots: list[Node], wanted: Callable[[Node], bool]) -> bool:
@@ -99,8 +106,9 @@ def _summands(node: Node, index: int) -> Iterator[tuple[Node, int, Rational]]:
                 index -= argument.size
         case graph.Linear(matrix), [argument]:
             yield argument, 0, 0  # A row of zeros is linear too.
-            for place, weight in zip(*matrix_row(matrix, index), strict=True):
-                yield argument, int(place), _rational(weight)
+            places, weights = matrix_row(matrix, index)
+            for place, weight in zip(places.tolist(), weights.tolist(), strict=True):
+                yield argument, place, _rational(weight)
         case graph.Add() | graph.Subtract(), [left, right]:
             yield left, index, 1
             yield right, index, 1 if isinstance(node.operator, graph.Add) else -1
@@ -131,19 +139,18 @@ def _is_sign(node: Node) -> bool:
     return isinstance(node.operator, graph.Map) and node.operator.curve is Curve.SIGN
 
 
-def _as_count(total: WeightedSum, atom: Atom) -> Formula | None:
+def _as_count(
+    total: WeightedSum, atom: Atom, sides: Callable[[Node, int, int], tuple[Atom, Atom]]
+) -> Formula | None:
     """sign(f) = [f > 0] + [f >= 0] - 1, and the weights are scaled to whole numbers."""
-    scale = Fraction(
-        math.lcm(*(weight.denominator for weight in total.weights.values())),
-        math.gcd(*(weight.numerator for weight in total.weights.values())),
-    )
+    up = math.lcm(*(weight.denominator for weight in total.weights.values()))
+    down = math.gcd(*(weight.numerator for weight in total.weights.values()))
     parts: list[Formula] = []
     weights: list[int] = []
     for (sign, index), weight in total.weights.items():
-        side = atom.sign if weight > 0 else -atom.sign
-        parts += [Atom(sign.arguments[0], index, strict, side) for strict in (True, False)]
-        weights += [abs(int(weight * scale))] * 2
+        parts += sides(sign, index, atom.sign if weight > 0 else -atom.sign)
+        weights += [abs(weight * up) // down] * 2
     if sum(weights) > _MAX_WEIGHT:
         return None
-    needed = sum(weights) // 2 - atom.sign * total.constant * scale
+    needed = sum(weights) // 2 - atom.sign * total.constant * Fraction(up, down)
     return at_least(math.floor(needed) + 1 if atom.strict else math.ceil(needed), parts, weights)

@@ -125,8 +125,9 @@ def test_other_queries_and_spent_budgets_give_nothing():
     assert verdicts(others) == [None] * 3
     stop = threading.Event()
     stop.set()
-    for budget in (Budget(deadline=0.0), Budget(stop=stop), Budget(seconds=0.0)):
+    for budget in (Budget(deadline=0.0), Budget(stop=stop)):
         assert set(verdicts(random_queries(rng, model, 0.01), budget)) == {None}
+    assert set(verdicts(random_queries(rng, model, 0.01), Budget(0.0))) == {Verdict.TIMEOUT}
 
 
 @pytest.mark.parametrize("kernel", ["linear", "cube", "wide"])

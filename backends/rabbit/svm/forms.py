@@ -4,8 +4,12 @@ Lines let every support vector's term reach its worst at once. Summed into one f
 opposite signs cancel, and what stays concave has to share one perturbation.
 """
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import combinations_with_replacement
 
 import numpy as np
 
@@ -48,7 +52,8 @@ class Expansion:
         if not 0 < len(self.moving) <= MAX_SIDE:
             return
         yield self.by_parabolas(t0)
-        if len(self.directions) <= MAX_SIDE and self._profile.coefficients(self._upper, 3).any():
+        affordable = len(self.directions) <= MAX_SIDE or _has_few_monomials(self.directions)
+        if affordable and self._profile.degree > 2:
             yield self.by_series(t0)
             yield self.by_series(np.zeros_like(t0))
 
@@ -64,7 +69,8 @@ class Expansion:
         ends = [
             np.abs(self._profile.coefficients(z, _ORDER + 1)) for z in (self._lower, self._upper)
         ]
-        tail = np.abs(weights) * np.maximum(*ends) * (self._upper - self._lower) ** (_ORDER - 1)
+        reach = np.maximum(self._upper - anchor, anchor - self._lower)
+        tail = np.abs(weights) * np.maximum(*ends) * reach ** (_ORDER - 1)
         form = self._summed(t0, weights * self._profile.coefficients(anchor, 2) - _ROOM * tail)
         sag = self._sag(t0)
         matrix = form.matrix
@@ -100,21 +106,57 @@ class Expansion:
         """The terms of orders 3 to `_ORDER` add up to at least `-sag . (t - t0)^2`.
 
         Those of order k are `sum_s c_s (v_s . h)^k`, the product of the tensor `sum_s c_s v_s^k`
-        with `h^k`. That is at most `|h|^k` times the tensor's norm, whose square is `c' G^k c`
-        for the Gram matrix `G`, raised entry by entry. Signs cancel there. The features may be
-        scaled at will, and are scaled so that the bound is exact for one vector at a vertex.
+        with `h^k`. That is at most `|h|^k` times the tensor's norm, in which signs cancel. The
+        features may be scaled at will, and are scaled so that the bound is exact for one vector at
+        a vertex.
         """
         weights, anchor = self._margin.weights, self._anchor(t0)
         typical = np.abs(weights * self._profile.coefficients(anchor, 3)) @ np.abs(self.directions)
         units = np.sqrt(typical / typical.max() + 1e-6)
         vectors = self.directions / units
         radius, sizes = lengths(units * (1 + np.abs(t0))), lengths(vectors)
-        gram = vectors @ vectors.T
-        power, total = gram * gram, 0.0
-        for order in range(3, _ORDER + 1):
-            c = weights * self._profile.coefficients(anchor, order)
-            power *= gram
-            rounding = 2 * order * self._margin.features.epsilon * (np.abs(c) @ sizes**order) ** 2
-            norm = np.sqrt(np.abs(c @ power @ c) + rounding + TINY)
-            total += norm * radius ** (order - 2)
+        orders = range(3, min(_ORDER, self._profile.degree) + 1)
+        terms = {k: weights * self._profile.coefficients(anchor, k) for k in orders}
+        norms = _by_monomials if _has_few_monomials(vectors) else _by_gram_matrix
+        total = 0.0
+        for order, square in norms(vectors, terms):
+            c = np.abs(terms[order])
+            rounding = 2 * order * self._margin.features.epsilon * (c @ sizes**order) ** 2
+            underflow = TINY * (1 + c.sum()) ** 2  # A power of a vector may be lost before `c`.
+            total += np.sqrt(np.abs(square) + rounding + underflow) * radius ** (order - 2)
         return np.asarray(_ROOM * total * units**2)
+
+
+def _has_few_monomials(vectors: Floats) -> bool:
+    count, width = vectors.shape
+    return math.comb(width + _ORDER, _ORDER) <= min(count, MAX_SIDE**2 // count)
+
+
+def _by_gram_matrix(vectors: Floats, terms: dict[int, Floats]) -> Iterator[tuple[int, float]]:
+    """For each order `k` from 3 up and its `c`, the squared norm of `sum_s c_s v_s^k`. It is
+    `c' G^k c` for the Gram matrix `G`, raised entry by entry."""
+    gram = vectors @ vectors.T
+    power = gram * gram
+    for order, c in terms.items():
+        power *= gram
+        yield order, float(c @ power @ c)
+
+
+def _by_monomials(vectors: Floats, terms: dict[int, Floats]) -> Iterator[tuple[int, float]]:
+    """The same from the tensor's distinct entries, in time linear in the number of vectors."""
+    entries = np.ones((1, len(vectors)))
+    for order in range(1, max(terms) + 1):
+        parents, features, repeats = _monomials(vectors.shape[1], order)
+        entries = entries[parents] * vectors.T[features]
+        if order in terms:
+            yield order, float(repeats @ (entries @ terms[order]) ** 2)
+
+
+@cache
+def _monomials(width: int, order: int) -> tuple[list[int], list[int], Floats]:
+    """Each as one of the order below times a feature, and how often it stands in the tensor."""
+    below, own = (list(combinations_with_replacement(range(width), k)) for k in (order - 1, order))
+    places = {monomial: i for i, monomial in enumerate(below)}
+    ties = [math.prod(map(math.factorial, Counter(monomial).values())) for monomial in own]
+    repeats = math.factorial(order) / np.array(ties)
+    return [places[m[:-1]] for m in own], [m[-1] for m in own], repeats

@@ -3,14 +3,14 @@
 Gates are monotone, so a violation is impossible if it fails with every possible leaf true.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from caisar.nir.arrays import Floats, Integers, Mask
-from caisar.nir.formula import AtLeast, Atom, Formula, subformulas
+from caisar.nir.formula import AtLeast, Atom, Formula
 
 
 class _Gate(NamedTuple):
@@ -23,20 +23,21 @@ class _Gate(NamedTuple):
 class Gates:
     """An atom is true when both its `leaves` are. Columns are the atoms, then the gates."""
 
-    def __init__(self, formula: Formula, leaves: Mapping[Atom, tuple[int, int]]) -> None:
+    def __init__(self, formulas: Sequence[Formula], leaves: Mapping[Atom, tuple[int, int]]) -> None:
+        """`formulas` are the violation's subformulas, parts first."""
         self._pairs = np.array(list(leaves.values())).T
         places = self._pairs.ravel(), np.tile(np.arange(len(leaves)), 2)
         self._uses = sparse.csr_array((np.full(self._pairs.size, 0.5), places))
         self.leaves = int(self._pairs.max()) + 1
-        columns: dict[Formula, int] = {atom: i for i, atom in enumerate(leaves)}
+        columns = {atom.key: i for i, atom in enumerate(leaves)}
         self._gates: list[_Gate] = []
-        for gate in subformulas([formula]):
+        for gate in formulas:
             if isinstance(gate, AtLeast):
-                columns[gate] = len(columns)
-                parts = np.array([columns[part] for part in gate.parts])
+                columns[gate.key] = len(columns)
+                parts = np.array([columns[part.key] for part in gate.parts])
                 weights = np.array(gate.weights)
-                self._gates.append(_Gate(columns[gate], parts, weights, gate.threshold))
-        self._root = columns[formula]
+                self._gates.append(_Gate(columns[gate.key], parts, weights, gate.threshold))
+        self._root = columns[formulas[-1].key]
 
     def hold(self, leaves: Mask) -> Mask:
         return self._states(leaves)[:, self._root]

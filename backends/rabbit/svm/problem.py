@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,7 @@ from caisar.nir.formula import AtLeast, Atom, Formula, atoms, subformulas
 from caisar.nir.graph import Node
 from caisar.nir.kernel import Kernel
 from caisar.nir.query import Box, Query
-from caisar.nir.rewrites import WeightedSum, contains, lift_signs, weighted_sum
+from caisar.nir.rewrites import contains, lift_signs, weighted_sum
 
 _PROBES = 256
 _MAX_WEIGHT = 2**62
@@ -81,13 +82,12 @@ class Problem:
 @lru_cache(maxsize=256)
 def find_problem(box: Box, violation: Formula) -> Problem | None:
     """None unless the violation is about duels. A dataset's rows come in several calls."""
-    violation = lift_signs(Query(box, violation)).violation
-    gates = [gate for gate in subformulas([violation]) if isinstance(gate, AtLeast)]
-    if any(sum(gate.weights) > _MAX_WEIGHT for gate in gates):
+    formulas = list(subformulas([lift_signs(Query(box, violation)).violation]))
+    if any(sum(f.weights) > _MAX_WEIGHT for f in formulas if isinstance(f, AtLeast)):
         return None
-    duels, sums = _duel_sums(atoms(violation))
+    duels, sums = _duel_sums([f for f in formulas if isinstance(f, Atom)])
     machine = None if duels is None else _machine(duels)
-    return None if machine is None else _problem(box, machine, violation, sums)
+    return None if machine is None else _problem(box, machine, formulas, sums)
 
 
 def has_kernel(*formulas: Formula) -> bool:
@@ -108,53 +108,68 @@ def _shared_margins(kernel: Kernel, duels: graph.Linear) -> Margins | None:
 
 
 def _problem(
-    box: Box, machine: Machine, violation: Formula, sums: dict[Atom, WeightedSum]
+    box: Box, machine: Machine, formulas: list[Formula], sums: dict[Atom, _Sum]
 ) -> Problem:
-    weak = {atom: replace(atom, strict=False) for atom in sums}
-    sides = {side: i for i, side in enumerate(dict.fromkeys(weak.values()))}
-    others = tuple(atom for atom in atoms(violation) if atom not in sums)
+    sides: dict[tuple[_Sum, int], int] = {}
+    margin_of = {a: sides.setdefault((total, a.sign), len(sides)) for a, total in sums.items()}
+    others = tuple(f for f in formulas if isinstance(f, Atom) and f not in sums)
     leaves = {atom: (len(sides) + i,) * 2 for i, atom in enumerate(others)}
-    cores: list[Integers] = []
-    for atom, side in weak.items():
-        leaves[atom] = sides[side], sides[side]
-        if atom.strict and (opposite := sides.get(replace(side, sign=-side.sign))) is not None:
-            nonzero = len(sides) + len(others) + len(cores)
-            leaves[atom] = sides[side], nonzero
-            cores.append(np.array([sides[side], opposite, nonzero]))
-    margin_of = {atom: sides[side] for atom, side in weak.items()}
-    margins = _margins(machine.duels, {margin_of[a]: (a.sign, sums[a]) for a in sums})
-    return Problem(box, machine, margins, margin_of, others, Gates(violation, leaves), tuple(cores))
+    cores: list[tuple[int, int, int]] = []
+    for (atom, side), total in zip(margin_of.items(), sums.values(), strict=True):
+        second = side
+        if atom.strict and (opposite := sides.get((total, -atom.sign))) is not None:
+            second = len(sides) + len(others) + len(cores)
+            cores.append((side, opposite, second))
+        leaves[atom] = side, second
+    margins, gates = _margins(machine.duels, list(sides)), Gates(formulas, leaves)
+    return Problem(box, machine, margins, margin_of, others, gates, tuple(np.array(cores)))
 
 
-def _duel_sums(leaves: list[Atom]) -> tuple[Node | None, dict[Atom, WeightedSum]]:
+@dataclass(frozen=True, eq=False)
+class _Sum:
+    """An element of a node, as `factors @ duels[places] + constant`, rounded to floats."""
+
+    duels: Node
+    places: list[int]
+    factors: list[float]
+    constant: float
+
+
+def _duel_sums(leaves: list[Atom]) -> tuple[Node | None, dict[Atom, _Sum]]:
     """The duels that the most atoms are sums of, and those sums."""
-    nodes = list(dict.fromkeys(atom.node for atom in leaves))
-    opened = dict(zip(nodes, graph.inline(nodes, graph.Apply), strict=True))
-    elements = dict.fromkeys((atom.node, atom.index) for atom in leaves)
-    totals = {(node, i): weighted_sum(opened[node], i, _is_duels) for node, i in elements}
-    found: dict[Node, dict[Atom, WeightedSum]] = defaultdict(dict)
+    sums = {node: _sums_in(node) for node in dict.fromkeys(atom.node for atom in leaves)}
+    found: dict[Node, dict[Atom, _Sum]] = defaultdict(dict)
     for atom in leaves:
-        total = totals[atom.node, atom.index]
-        if total and _is_ordinary(total) and len(terms := {n for n, _ in total.weights}) == 1:
-            found[terms.pop()][atom] = total
+        if total := sums[atom.node](atom.index):
+            found[total.duels][atom] = total
     return max(found.items(), key=lambda item: len(item[1]), default=(None, {}))
 
 
-def _margins(duels: Margins, sides: dict[int, tuple[int, WeightedSum]]) -> Margins:
-    entries = [
-        (-sign * float(weight), side, index)
-        for side, (sign, total) in sides.items()
-        for (_, index), weight in total.weights.items()
-    ]
-    factors, *places = zip(*entries, strict=True)
-    matrix = sparse.csr_array((factors, places), shape=(len(sides), len(duels.biases)))
-    constants = [-sides[i][0] * float(sides[i][1].constant) for i in range(len(sides))]
-    return duels.combined(matrix, np.array(constants))
+@lru_cache(maxsize=8)
+def _sums_in(node: Node) -> Callable[[int], _Sum | None]:
+    """Kept, since the violations of all labels are about the same duels."""
+    (opened,) = graph.inline([node], graph.Apply)
+
+    @cache
+    def element(index: int) -> _Sum | None:
+        total = weighted_sum(opened, index, _is_duels)
+        if not total or len(terms := {term for term, _ in total.weights}) != 1:
+            return None
+        factors, places = list(total.weights.values()), [place for _, place in total.weights]
+        if not all(1 / ORDINARY < abs(n) < ORDINARY for n in [*factors, total.constant or 1]):
+            return None
+        return _Sum(terms.pop(), places, list(map(float, factors)), float(total.constant))
+
+    return element
 
 
-def _is_ordinary(total: WeightedSum) -> bool:
-    numbers = [*total.weights.values(), total.constant or 1]
-    return all(1 / ORDINARY < max(number, -number) < ORDINARY for number in numbers)
+def _margins(duels: Margins, sides: list[tuple[_Sum, int]]) -> Margins:
+    """A side holds where its margin is at most 0."""
+    factors = [-sign * factor for total, sign in sides for factor in total.factors]
+    places = [place for total, _ in sides for place in total.places]
+    starts = np.cumsum([0] + [len(total.places) for total, _ in sides])
+    matrix = sparse.csr_array((factors, places, starts), shape=(len(sides), len(duels.biases)))
+    return duels.combined(matrix, np.array([-sign * total.constant for total, sign in sides]))
 
 
 def _is_kernel(node: Node) -> bool:

@@ -5,6 +5,7 @@ They hold in real arithmetic. In floats they are off by at most a few hundred ro
 """
 
 import math
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -17,6 +18,9 @@ TINY = 2.0**-1000
 
 
 class Profile(ABC):
+    degree: int
+    """Taylor's series has no terms beyond this order."""
+
     @abstractmethod
     def value(self, z: Floats) -> Floats: ...
 
@@ -56,6 +60,8 @@ class Profile(ABC):
 
 
 class Exponential(Profile):
+    degree = sys.maxsize
+
     def value(self, z: Floats) -> Floats:
         return np.exp(z)
 

@@ -32,12 +32,21 @@ def is_positive(margin: Margin, box: Interval, worst: Floats, boxes: int, clock:
             expansion = Expansion(margin, region)
             moving = expansion.moving
             t0 = np.clip((worst - centre)[0, moving] / radius[0, moving], -1, 1)
-            if not any(quadratic.is_positive(form, t0, clock) for form in expansion.forms(t0)):
+            if not _by_forms(expansion, t0, clock):
                 if not 0 < len(moving) <= _MAX_SPLIT_WIDTH or len(pending) > 2 * boxes.bit_length():
                     return False
                 pending += _halves(box, moving[expansion.sensitivities().argmax()], worst)
         if not pending:
             return True
+    return False
+
+
+def _by_forms(expansion: Expansion, t0: Floats, clock: Clock) -> bool:
+    for form in expansion.forms(t0):
+        if quadratic.is_positive(form, t0, clock):
+            return True
+        if clock.expired():
+            break
     return False
 
 

@@ -22,6 +22,8 @@ from caisar.nir.result import Result, Verdict, Witness
 
 SHARE = 0.5
 """Of a query's time. The rest is left to the general engine."""
+_LEAST_SECONDS = 0.5
+"""Less than this is not shared: the general engine would spend its part on setting up."""
 _QUICK_STEPS = 8
 _THOROUGH_STEPS = 30
 _PIECES = (1, 32, 1024)
@@ -44,8 +46,12 @@ _Stage: TypeAlias = Callable[[Batch, list[_Case], Clock], Iterator[_Case]]
 def screen(
     queries: Sequence[Query], budget: Budget, confirm: Confirm, settings: Settings
 ) -> Iterator[Update]:
-    """A final update for each query about an SVM that this decides, and none for the others."""
-    return _Screen(queries, budget, confirm if settings.attack else None, _PIECES).run()
+    """A final update for each query about an SVM that this decides or uses up the time of."""
+    work = _Screen(queries, budget, confirm if settings.attack else None, _PIECES)
+    yield from work.run()
+    for _, case in work.open_cases():
+        if case.seconds >= budget.seconds:
+            yield Update(case.index, Result(Verdict.TIMEOUT, seconds=case.seconds))
 
 
 def refute(
@@ -70,7 +76,7 @@ class _Screen:
         self._queries, self._confirm, self._pieces = queries, confirm, pieces
         self._families: list[tuple[Problem, list[_Case]]] = []
         self._clock = Clock(budget.deadline, budget.stop)
-        self._seconds = SHARE * budget.seconds
+        self._seconds = max(SHARE * budget.seconds, min(budget.seconds, _LEAST_SECONDS))
 
     def run(self) -> Iterator[Update]:
         for members in _families(self._queries):
@@ -90,14 +96,15 @@ class _Screen:
             for problem, cases in self._families:
                 yield from self._over(problem, cases, stage)
 
-    def refuted_atoms(self) -> Iterator[tuple[int, Atom]]:
+    def open_cases(self) -> Iterator[tuple[Problem, _Case]]:
         for problem, cases in self._families:
-            for case in (case for case in cases if not case.verdict):
-                never = {core[0] for core in case.cores if len(core) == 1}
-                never.update(np.flatnonzero(~case.possible).tolist())
-                for atom, side in problem.margin_of.items():
-                    if side in never:
-                        yield case.index, atom
+            yield from ((problem, case) for case in cases if not case.verdict)
+
+    def refuted_atoms(self) -> Iterator[tuple[int, Atom]]:
+        for problem, case in self.open_cases():
+            never = {core[0] for core in case.cores if len(core) == 1}
+            never.update(np.flatnonzero(~case.possible).tolist())
+            yield from ((case.index, a) for a, side in problem.margin_of.items() if side in never)
 
     def _over(self, problem: Problem, cases: list[_Case], stage: _Stage) -> Iterator[Update]:
         cases = [case for case in cases if not case.verdict and case.seconds < self._seconds]
@@ -136,7 +143,8 @@ class _Screen:
         attack, possible = Attack(batch), np.array([case.possible for case in cases])
         attempts = attack.run(np.arange(len(cases)), possible, _QUICK_STEPS, clock)
         for place, (case, attempt) in enumerate(zip(cases, attempts, strict=True)):
-            self._try_witness(case, attack, place, attempt)
+            if not clock.expired():
+                self._try_witness(case, attack, place, attempt)
             if case.verdict:
                 yield case
 
