@@ -3,8 +3,9 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 from caisar.nir.arrays import Exact
 from caisar.nir.query import Query
@@ -37,6 +38,8 @@ class Budget:
     megabytes: int = 4000
     stop: threading.Event = field(default_factory=threading.Event)
     """Set from outside, as on Ctrl-C, to end the call promptly."""
+    loading: Callable[[], AbstractContextManager[object]] = nullcontext
+    """`with budget.loading():` stops the query's clock, for set-up that is done once."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,13 @@ class Update:
     final: bool = True
 
 
-Confirm: TypeAlias = Callable[[int, Exact], Witness | None]
-"""Checks a point for the query with that index, on the goal as written and the model as read.
-None means that the point is not certainly within the hypotheses. Provers make no `Witness`."""
+class Confirm(Protocol):
+    def __call__(self, index: int, point: Exact, only: int | None = None, /) -> Witness | None:
+        """Check a point for the query of that index, on the goal as written and the model as read.
+
+        None means that the point is not certainly within the hypotheses. Provers make no `Witness`.
+        With `only`, the answer may cover just that one of the query's failures, which is quicker.
+        """
 
 
 class Prover(Protocol):

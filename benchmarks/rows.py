@@ -48,7 +48,7 @@ def main():
     warm_up()
     prover, budget = Rabbit(Settings(device="cpu")), Budget(options.seconds)
     start, cpu = time.monotonic(), time.process_time()
-    updates = prover.prove(queries, budget, lambda index, x: confirm(queries[index], x))
+    updates = prover.prove(queries, budget, lambda index, x, _=None: confirm(queries[index], x))
     results = [update.result for update in updates]
     seconds, cpu = time.monotonic() - start, time.process_time() - cpu
     print(dict(Counter(result.verdict.value for result in results)))

@@ -36,7 +36,7 @@ class Engine:
     def prove(self, index: int, query: Query, budget: Budget, confirm: Confirm) -> Iterator[Update]:
         clock = Clock(budget.deadline, budget.stop).within(budget.seconds)
         problem = Problem(pruned(query, budget), self._lowering, self._device)
-        findings = Findings(problem, partial(confirm, index), query)
+        findings = Findings(problem, confirm, index)
         work = Work(findings, self._settings, clock, budget.threads)
         if query.failures:
             yield from self._watch(index, work)

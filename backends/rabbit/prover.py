@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from caisar.backends.interval import IntervalProver
@@ -41,7 +43,7 @@ class Rabbit:
         return None
 
     def prove(self, queries: Sequence[Query], budget: Budget, confirm: Confirm) -> Iterator[Update]:
-        decided = set()
+        decided, start = set(), time.monotonic()
         for update in screen(queries, budget, confirm, self._settings):
             decided.add(update.index)
             yield update
@@ -49,9 +51,16 @@ class Rabbit:
             for update in self._by_intervals(queries, budget, confirm):
                 decided.add(update.index)
                 yield update
-        for index, query in enumerate(queries):
-            if index not in decided and not Clock(budget.deadline, budget.stop).expired():
-                yield from self._loaded().prove(index, query, budget, confirm)
+        left = [index for index in range(len(queries)) if index not in decided]
+        # The screens' time is charged to the queries that they could not settle.
+        spent = min((time.monotonic() - start) / max(len(left), 1), budget.seconds / 2)
+        rest = replace(budget, seconds=budget.seconds - spent)
+        for index in left:
+            if not Clock(budget.deadline, budget.stop).expired():
+                if self._engine is None:
+                    with budget.loading():
+                        self._loaded()
+                yield from self._loaded().prove(index, queries[index], rest, confirm)
 
     def _by_intervals(
         self, queries: Sequence[Query], budget: Budget, confirm: Confirm

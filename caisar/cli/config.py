@@ -35,16 +35,11 @@ def config(
 
 
 def _compile_kernels(console: Console) -> None:
-    from caisar.nir.formula import Atom
-    from caisar.nir.graph import constant, free
-    from caisar.nir.query import Box, Query
+    from caisar.backends.rabbit.warm import warm_up
     from caisar.scheduling.session import session
 
-    # A query that counts calls for all the kernels.
-    positive = Atom(free(1), 0, strict=True)
-    query = Query(Box(constant(0.0), constant(1.0)), positive, failures=(positive,))
     with console.progress() as watch, session(Options(), watch) as run:
-        run.load(lambda: run.choice.make_ready(query))
+        run.load(warm_up)
 
 
 def _installed(package: str) -> str | None:

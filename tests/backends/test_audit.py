@@ -26,7 +26,7 @@ def last_word(query, seconds, attack=False, takes_witnesses=True):
     *_, last = prover.prove(
         [query],
         Budget(seconds, threads=2),
-        lambda _, point: confirm(query, point) if takes_witnesses else None,
+        lambda _, point, only=None: confirm(query, point) if takes_witnesses else None,
     )
     return last.result
 

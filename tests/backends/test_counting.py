@@ -9,16 +9,18 @@ from support.oracle import count_range, is_violated
 from support.queries import k_uap, predictions, results
 from support.seeds import seeded
 
-from caisar.backends.protocol import Settings
+from caisar.backends.protocol import Budget, Settings
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.cores.counter import Counter
 from caisar.backends.rabbit.cores.findings import Findings
 from caisar.backends.rabbit.default import counting
+from caisar.backends.rabbit.default.methods import Method
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit
+from caisar.nir.confirm import confirm
 from caisar.nir.formula import all_of, atoms, truth
-from caisar.nir.result import Verdict
+from caisar.nir.result import Verdict, Witness
 
 
 def query_of(rng, rows, sizes=(4, 6, 3), eps=0.6, top=1):
@@ -41,7 +43,7 @@ def most_failures(failures, cores):
 def test_the_counter_agrees_with_brute_force(seed, top):
     rng = np.random.default_rng(seed)
     problem = Problem(query_of(rng, 3, (4, 4), top=top), Lowering())
-    findings = Findings(problem, lambda point: None)
+    findings = Findings(problem, lambda *_: None)
     counter, cores = Counter(findings, Clock()), []
     counter.form_pools([[0, 1, 2]])
     for _ in range(14):
@@ -69,7 +71,7 @@ def test_reported_cores_are_true_and_give_the_count(seed):
     assert count.lower == count.upper
 
 
-@seeded(2)
+@pytest.mark.parametrize("seed", [0, 1])
 def test_pools_merge_until_the_bracket_closes(seed, monkeypatch):
     monkeypatch.setattr(counting, "_POOL", 3)
     query = query_of(np.random.default_rng(seed), 12, eps=0.8)
@@ -77,3 +79,23 @@ def test_pools_merge_until_the_bracket_closes(seed, monkeypatch):
     least, most = count_range(query)
     assert least <= result.count.lower == result.count.upper <= most
     assert result.count.lower > result.count.rows.count(Verdict.VALID)
+
+
+def test_effort_stays_finite_however_often_it_is_raised():
+    method = Method(None, None, effort=3)
+    for _ in range(2000):
+        method.try_harder()
+    assert method.effort < 2**53
+
+
+def test_among_many_rows_each_broken_one_is_confirmed_alone():
+    query, asked = query_of(np.random.default_rng(0), 70, eps=0.2), set()
+
+    def confirm_one(_, point, only=None):
+        witness = confirm(query, point)
+        asked.update(witness.failures if only is None else witness.failures & {only})
+        return witness if only is None else Witness(point, False, witness.failures & {only})
+
+    *_, last = Rabbit(Settings(measure=True)).prove([query], Budget(seconds=1), confirm_one)
+    rows = enumerate(last.result.count.rows)
+    assert {row for row, verdict in rows if verdict is Verdict.INVALID} == asked

@@ -49,7 +49,7 @@ def random_uap(seed, sizes=(3, 8, 6, 3), rows=5, eps=0.7, curve=Curve.RELU):
 
 
 def optimised(query):
-    findings = Findings(Problem(query, Lowering()), lambda _: None)
+    findings = Findings(Problem(query, Lowering()), lambda *_: None)
     work = Work(findings, Settings(attack=False, measure=True, milp="highs"), Clock(), 1)
     bound_all(work)
     ledger = Ledger(work)

@@ -72,7 +72,7 @@ def samples(rng, box, count, row=None):
 def updates(prover, queries, seconds=20.0):
     """All that the prover says, with witnesses confirmed as the scheduler would."""
     budget = Budget(seconds=seconds)
-    return list(prover.prove(queries, budget, lambda i, point: confirm(queries[i], point)))
+    return list(prover.prove(queries, budget, lambda i, point, _=None: confirm(queries[i], point)))
 
 
 def results(prover, queries, seconds=20.0):

@@ -154,7 +154,7 @@ def by_lines(system: System, sheet: Sheet, rows: Integers, pulls: Floats) -> Non
             touched[inputs + i] = True
             lines[i, 0], lines[i, 1], lines[i, 2], lines[i, 3] = 1.0, 0.0, 1.0, 0.0
         total = filled(g, -UNDERFLOW)
-        for i in range(group.max(), -1, -1):
+        for i in range(max(group), -1, -1):
             if len(pulls):
                 store(pulls, first // ROWS_A_SWEEP * len(lines) + i, load(g, inputs + i))
             if touched[inputs + i]:

@@ -57,7 +57,8 @@ def refutes(system: System, proposal: Proposal) -> bool:
 def terms(system: System, proposal: Proposal) -> Floats:
     """Each input's and each row's part of the bound, which holds if the matrix is definite."""
     p = _admissible(system, proposal)
-    return _terms(system, p.multipliers, p.slope, p.curvature, p.price, p.point)
+    parts = _terms(system, p.multipliers, p.slope, p.curvature, p.price, p.point)
+    return np.where(np.isfinite(parts), parts, -np.inf)
 
 
 def _admissible(system: System, proposal: Proposal) -> Proposal:
@@ -88,7 +89,8 @@ def _terms(
     # For each column: `h0`; how far `v - v0` and then `h - h0` reach along `|A|`; and how far
     # `h - h0` may be from what the computed `W` says, through radii and rounding.
     table, g = np.zeros((inputs + size, 3)), np.zeros(inputs + size)
-    table[:inputs, 0], table[:inputs, 1] = point[:inputs], 1 + np.abs(point[:inputs])
+    for j in range(inputs):
+        table[j, 0], table[j, 1] = point[j], 1 + abs(point[j])
     centre, drift = np.zeros(size), np.zeros(size)
     for i in range(size):
         z0, scale, reach, off = system.offset[i], abs(system.offset[i]), 0.0, 0.0
@@ -126,7 +128,7 @@ def _terms(
         far = max(-lower, upper) + abs(z0)
         least += bend * z0 * z0 - d * e0 * e0 - 2 * bend * drift[i] * far
         parts[j] += least - error * (bend * far**2 + d * (far + abs(e0)) ** 2) - UNDERFLOW
-    return np.where(np.isfinite(parts), parts, -np.inf)
+    return parts
 
 
 def _definite_part(system: System, proposal: Proposal) -> Mask:

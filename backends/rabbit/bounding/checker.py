@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from caisar.backends.rabbit.bounding.relax import RELU, floor
+from caisar.backends.rabbit.bounding.relax import RELU, code, floor
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.lanes import (
     WIDE_LANES,
@@ -103,7 +103,7 @@ def certify(
         store(spare, 0, 0.0)
         total = filled(g, -UNDERFLOW)
         for i in range(len(system.offset) - 1, -1, -1):
-            curve, here = system.curve[i], load(g, inputs + i)
+            curve, here = code(system.curve[i]), load(g, inputs + i)
             a = here
             if curve != LINEAR or i >= neurons:
                 for k in range(count):

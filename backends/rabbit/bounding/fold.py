@@ -157,7 +157,7 @@ def _substitute(
     """
     g, touched, spare = sums
     starts, columns, weights = system.starts, system.columns, system.weights
-    inputs, error, top = system.inputs, rounding(system), rows.max()
+    inputs, error, top = system.inputs, rounding(system), max(rows)
     seeded = np.zeros(top + 1, np.bool_)
     for i in rows:
         seeded[i] = True

@@ -40,7 +40,7 @@ def refine(system: System, clock: Clock, pace: Pace = PACE, threads: int = 1) ->
         if len(bent) and bent[0] < start:
             rows = by_support(system, bent[(start <= bent) & (bent < stop)])
             groups = [rows[first : first + LANES // 2] for first in range(0, len(rows), LANES // 2)]
-            in_parallel(lambda group: _narrow(system, group, pace, clock), groups, threads)
+            in_parallel(lambda group: narrow(system, group, clock, pace), groups, threads)
     return reduced(system, np.arange(system.neurons, system.rows), clock)
 
 
@@ -57,7 +57,8 @@ def reduced(system: System, outputs: Integers, clock: Clock) -> System:
     return cone(system, outputs) if halt[0] else folded
 
 
-def _narrow(system: System, rows: Integers, pace: Pace, clock: Clock) -> None:
+def narrow(system: System, rows: Integers, clock: Clock, pace: Pace = PACE) -> None:
+    """In place, for half as many rows as there are lanes."""
     if clock.expired():
         return
     part = cone(system, rows)

@@ -46,18 +46,19 @@ def share(system: System) -> System:
 @kernel
 def _links(system: System) -> Links:
     size = len(system.offset)
-    family, scale = np.full(size, np.inf), np.ones(size)
+    family, scale, kink = np.full(size, np.inf), np.ones(size), np.zeros(size)
     for i in range(size - system.outputs):
         columns = system.columns[system.starts[i] : system.starts[i + 1]]
         weights = system.weights[system.starts[i] : system.starts[i + 1]]
         is_open = system.curve[i] == RELU and system.lower[i] < 0 < system.upper[i]
-        if is_open and len(columns) and columns.max() < system.inputs:
+        if is_open and len(columns) and max(columns) < system.inputs:
             top = np.argmax(np.abs(weights))
             scale[i] = abs(weights[top])
+            kink[i] = system.offset[i] / scale[i]
             family[i] = 2 * columns[top] + (weights[top] > 0)
             if scale[i] < _DOMINANT * np.abs(weights).sum():  # Then only the same filter will do.
                 family[i] += 0.5 + 0.4 * np.sin(1e3 * weights.sum() / scale[i])
-    order = np.argsort(np.where(family < np.inf, system.offset / scale, 0.0), kind="mergesort")
+    order = np.argsort(kink, kind="mergesort")
     order = order[np.argsort(family[order], kind="mergesort")]
     links = Links(order, np.full(size, -1), np.ones(size), np.zeros(size), np.zeros(size))
     scratch = np.zeros(system.inputs)

@@ -2,18 +2,17 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
+from caisar.backends.protocol import Confirm
 from caisar.backends.rabbit.cores.logic import Term
 from caisar.backends.rabbit.problem import Problem
 from caisar.nir import boxes
 from caisar.nir.arrays import Exact, Floats
-from caisar.nir.confirm import confirm
 from caisar.nir.formula import FALSE, TRUE, Formula, at_least, atoms
-from caisar.nir.query import Query
 from caisar.nir.result import Count, Result, Verdict, Witness
 
 _INWARD = 1 - 2.0**-20
@@ -23,14 +22,8 @@ _FEW_ROWS = 64
 class Findings:
     """Cores come from the checker or the exact solver, and witnesses from `confirm`."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        check: Callable[[Exact], Witness | None],
-        given: Query | None = None,
-    ) -> None:
-        """`given` is the query before the prover's own rewrites, if there were any."""
-        self.problem, self._confirm, self._given = problem, check, given or problem.query
+    def __init__(self, problem: Problem, confirm: Confirm, index: int = 0) -> None:
+        self.problem, self._confirm = problem, partial(confirm, index)
         self._start, self._lock = time.monotonic(), threading.Lock()
         self.cores: list[Term] = []
         """In the order found; single atoms too."""
@@ -64,15 +57,11 @@ class Findings:
 
     def offer_for_row(self, row: int, t: Floats) -> None:
         """As `offer`. Among very many rows, evaluate only the one that the point is meant for."""
-        query = self._given
-        if len(query.failures) <= _FEW_ROWS:
+        if len(self.problem.query.failures) <= _FEW_ROWS:
             self.offer(t)
-            return
-        alone = replace(query, violation=query.failures[row], failures=())
-        witness = confirm(alone, self.problem.point(t))
-        if witness is not None and witness.violates:
+        elif (witness := self._confirm(self.problem.point(t), row)) is not None:
             with self._lock:
-                self.broken = self.broken | {row}
+                self.broken = self.broken | witness.failures
 
     def offer_point(self, point: Exact) -> Witness | None:
         if (witness := self._confirm(point)) is not None:

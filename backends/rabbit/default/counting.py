@@ -7,7 +7,7 @@ import numpy as np
 
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.cores.counter import Counter
-from caisar.backends.rabbit.default.hitting import Search, attack_most, case_of, search_all
+from caisar.backends.rabbit.default.hitting import Search, attack_most, search_all
 from caisar.backends.rabbit.default.strategy import Work
 from caisar.backends.rabbit.default.survey import Standing, probe, survey
 
@@ -97,5 +97,5 @@ class _Rows:
     def _decide(self, row: int, seconds: float) -> None:
         if not self._work.is_done:
             formula = self._findings.problem.query.failures[row]
-            case_of(self._work, formula, lambda: row in self._findings.broken, row).advance(seconds)
+            self._work.case(formula, lambda: row in self._findings.broken, row).advance(seconds)
             self.counter.update()

@@ -7,12 +7,14 @@ levels, the matrix and a term for the set's size, so the guess follows the netwo
 
 import numpy as np
 
-from caisar.backends.rabbit.bounding.relax import value
+from caisar.backends.rabbit.bounding.relax import code, value
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.system import LINEAR, System
 from caisar.nir.arrays import Floats, Integers
 
 LARGEST_SET = 16
+_STEPS, _FEWER_STEPS = np.int64(30), np.int64(10)
+"""As plain literals, each would have a kernel compiled for it."""
 
 
 @kernel
@@ -24,7 +26,7 @@ def planes(system: System) -> Floats:
         g, top = np.zeros(inputs + size), size - system.outputs + k
         g[inputs + top] = 2 / max(system.upper[top] - system.lower[top], 1e-30)
         for i in range(top, -1, -1):
-            a, curve = g[inputs + i], int(system.curve[i])
+            a, curve = g[inputs + i], code(system.curve[i])
             if a and curve != LINEAR:
                 rise = value(curve, system.upper[i]) - value(curve, system.lower[i])
                 a *= rise / max(system.upper[i] - system.lower[i], 1e-30)
@@ -66,7 +68,7 @@ class Guide:
     def learn(self, atoms: Integers, reached: float, trust: float = 1.0) -> None:
         size = len(atoms)
         weights = np.full(size, 1 / size)
-        guess = _weigh(self._levels, self._matrix, atoms, weights, 30) + self._by_size[size]
+        guess = _weigh(self._levels, self._matrix, atoms, weights, _STEPS) + self._by_size[size]
         error = trust * float(np.clip(reached - guess, -0.2, 0.2))
         self._levels[atoms] += 0.25 * error * weights / (weights @ weights)
         if size > 1:
@@ -77,7 +79,9 @@ class Guide:
 
 
 @kernel
-def _weigh(levels: Floats, matrix: Floats, atoms: Integers, weights: Floats, steps: int) -> float:
+def _weigh(
+    levels: Floats, matrix: Floats, atoms: Integers, weights: Floats, steps: np.int64
+) -> float:
     """Improve the weights in place, and give their guess."""
     pulls, guess = np.zeros(len(atoms)), 0.0
     for step in range(steps + 1):
@@ -104,7 +108,7 @@ def _weigh_all(levels: Floats, matrix: Floats, sets: Integers) -> Floats:
     guesses = np.zeros(len(sets))
     for place in range(len(sets)):
         weights = np.full(sets.shape[1], 1 / sets.shape[1])
-        guesses[place] = _weigh(levels, matrix, sets[place], weights, 30)
+        guesses[place] = _weigh(levels, matrix, sets[place], weights, _STEPS)
     return guesses
 
 
@@ -116,7 +120,9 @@ def _chains(levels: Floats, matrix: Floats, longest: int) -> tuple[Integers, Flo
         order, weights, taken = orders[start], np.ones(longest), np.zeros(count, np.bool_)
         order[0], taken[start] = start, True
         for size in range(1, longest + 1):
-            guesses[start, size - 1] = _weigh(levels, matrix, order[:size], weights[:size], 10)
+            guesses[start, size - 1] = _weigh(
+                levels, matrix, order[:size], weights[:size], _FEWER_STEPS
+            )
             if size == longest:
                 break
             level = square = 0.0

@@ -5,7 +5,6 @@ to be a core, or an attack realises the set, and either end of the bracket moves
 """
 
 import time
-from collections.abc import Callable
 
 import numpy as np
 
@@ -13,18 +12,19 @@ from caisar.backends.rabbit.bounding import budget
 from caisar.backends.rabbit.clock import in_parallel
 from caisar.backends.rabbit.cores.counter import Counter
 from caisar.backends.rabbit.cores.logic import Term
-from caisar.backends.rabbit.default.case import Case
 from caisar.backends.rabbit.default.methods import Branching, Method, Pool, SharedBudget
 from caisar.backends.rabbit.default.strategy import Work
 from caisar.backends.rabbit.default.survey import Standing
 from caisar.backends.rabbit.search.attack import CLOSE
 from caisar.nir.arrays import Integers
-from caisar.nir.formula import Formula, all_of
+from caisar.nir.formula import all_of
 
 _SIZE_PENALTY = 2.5
 """A core with one atom fewer is worth about so many of the larger ones."""
 _PATIENCE = 8
 """Failures in a row after which a search attacks its set, and then tries harder."""
+_ROUNDS = 14
+"""Small sets that still fail quickly, after effort has been raised so often, are no cores."""
 _ATTACK_STEPS = 60
 
 
@@ -37,10 +37,6 @@ def search_all(work: Work, searches: list["Search"]) -> None:
             going[rng.choice(len(going), p=ease / ease.sum())].step(rng)
 
     in_parallel(take_turns, range(work.threads), work.threads)
-
-
-def case_of(work: Work, formula: Formula, met: Callable[[], bool], stream: int) -> Case:
-    return Case(work.findings, formula, met, work.attacker(stream), work.clock)
 
 
 def attack_most(work: Work, among: list[int], stream: int) -> None:
@@ -69,7 +65,7 @@ class Search:
         self._cost = {n: standings[n].attacked for n in numbers if n in standings}
         self._methods: list[Method] = []
         self._failures, self._round, self._undecided, self.ended = 0, 0, 0, False
-        self._most, self.seconds_since_gain = 0, 0.1
+        self._most, self.seconds_since_gain, self._seconds_in_full = 0, 0.1, 0.1
         if self._cost:
             self._pool = Pool(work, {number: standings[number] for number in self._cost})
             self._methods.append(Branching(self._pool))
@@ -98,7 +94,7 @@ class Search:
             return
         self._failures += 1
         if choice is None or self._failures % _PATIENCE == 0:
-            self._settle(term, len(failing), choice is None, rng)
+            self._settle(term, len(failing), choice is None or round_ > _ROUNDS, rng)
             if self._round == round_:  # Or another thread has raised the effort meanwhile.
                 self._round += 1
                 for method in self._methods:
@@ -135,8 +131,9 @@ class Search:
             return findings.witness is not None and len(findings.witness.failures & {*pool}) >= rows
 
         if in_full:
-            case = case_of(work, all_of(findings.problem.atoms[n] for n in term), met, stream)
-            case.advance(0.1 * 1.6 ** min(self._round, 30))
+            case = work.case(all_of(findings.problem.atoms[n] for n in term), met, stream)
+            case.advance(self._seconds_in_full)
+            self._seconds_in_full *= 1.0 if case.ended else 1.6
             self._undecided += case.ended and not case.refuted
             # One set that is too deep, or a tie, does not show that no other core is left.
             self.ended |= met() or self._undecided > _PATIENCE * work.threads

@@ -17,7 +17,7 @@ from caisar.backends.rabbit.splitting.quadratic import attempt
 from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.nir.arrays import Floats, Integers, Mask
 
-_FIRST_SUBPROBLEMS, _FIRST_LEAVES = 300, 3
+_FIRST_SUBPROBLEMS, _FIRST_LEAVES, _MOST_SUBPROBLEMS = 300, 3, 1e9
 _BEFORE_ATTACK, _ATTACK_STEPS = 120, 25
 _LEAST_ROOM = 0.2
 """A tree seldom closes a gap unless the attack leaves this share of it again to spare."""
@@ -111,7 +111,7 @@ class Method:
 
     def try_harder(self) -> None:
         """Called when cores have become hard to find."""
-        self.effort *= 1.6
+        self.effort = min(1.6 * self.effort, _MOST_SUBPROBLEMS)
         self.tried = Sets()
 
     def _prove(self, members: Integers, rng: np.random.Generator) -> tuple[bool, int]:

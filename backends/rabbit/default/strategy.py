@@ -1,5 +1,6 @@
 """The default strategy, and the steps that all strategies share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ from caisar.backends.rabbit.names import ALTERNS
 from caisar.backends.rabbit.problem import Execution
 from caisar.backends.rabbit.search.attack import Attacker
 from caisar.backends.rabbit.system import UnboundedError
+from caisar.nir.formula import Formula
 
 _LARGE = 5_000_000
 """With more weights than this, bounds take long enough that the attack goes first."""
@@ -27,6 +29,17 @@ class Work:
     def attacker(self, stream: int = 0) -> Attacker | None:
         rng = np.random.default_rng([self.settings.seed, stream])
         return Attacker(self.findings.problem, rng) if self.settings.attack else None
+
+    def case(
+        self,
+        formula: Formula,
+        met: Callable[[], bool],
+        stream: int,
+        threads: int = 1,
+        quadratic: bool = False,
+    ) -> Case:
+        attacker = self.attacker(stream)
+        return Case(self.findings, formula, met, attacker, self.clock, threads, quadratic)
 
     @property
     def is_done(self) -> bool:
@@ -94,7 +107,5 @@ def decide(work: Work) -> None:
 
 def _case(work: Work) -> Case:
     findings, violation = work.findings, work.findings.problem.query.violation
-    return Case(
-        findings, violation, lambda: findings.violated, work.attacker(), work.clock, work.threads,
-        quadratic=work.settings.altern not in ALTERNS,
-    )  # fmt: skip
+    quadratic = work.settings.altern not in ALTERNS
+    return work.case(violation, lambda: findings.violated, 0, work.threads, quadratic)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import logging
-import multiprocessing
 import sys
 import threading
 from typing import TYPE_CHECKING
@@ -64,8 +63,7 @@ class Device:
 
 def choose_device(name: str) -> Device | None:
     if name == "auto":
-        # Worker processes would each hold a copy of torch, and only take turns on the GPU.
-        return None if multiprocessing.parent_process() else Device()
+        return Device()
     return None if name == "cpu" else Device(_searcher(name))
 
 

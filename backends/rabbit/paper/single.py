@@ -80,14 +80,9 @@ def _bound_alone(ledger: Ledger, atoms: list[int], pace: Pace) -> None:
 
 def branch_alone(ledger: Ledger, rows: Sequence[int], clock: Clock) -> None:
     """alpha-beta-CROWN: branch and bound on each row, in turns that grow longer."""
-    work, findings, seconds = ledger.work, ledger.findings, FIRST_SECONDS
-    cases = [
-        Case(
-            findings, ledger.rows[row], partial(ledger.is_broken, row), work.attacker(row),
-            work.clock, max(1, work.threads // len(rows)),
-        )
-        for row in rows
-    ]  # fmt: skip
+    work, seconds = ledger.work, FIRST_SECONDS
+    threads = max(1, work.threads // max(len(rows), 1))
+    cases = [work.case(ledger.rows[r], partial(ledger.is_broken, r), r, threads) for r in rows]
 
     def advance(case: Case) -> None:
         case.advance(min(seconds, clock.left()))

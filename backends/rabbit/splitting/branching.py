@@ -101,7 +101,10 @@ def expand(
     neurons, stuck = len(net.offset) - net.outputs, 0
     chosen, points = _choose(net, lanes, len(bounds))
     # The worst go on top, where the search meets a counterexample or a hopeless depth soonest.
-    for lane in np.argsort(np.where(chosen < 0, np.inf, -np.nan_to_num(bounds)), kind="mergesort"):
+    heights = np.empty(len(bounds))
+    for lane, bound in enumerate(bounds):
+        heights[lane] = np.inf if chosen[lane] < 0 else -bound if bound > -1e300 else 1e300
+    for lane in np.argsort(heights, kind="mergesort"):
         tally.visited[roots[lane]] += 1
         if bounds[lane] > 0:
             tally.closed[roots[lane]] += shares[lane]

@@ -149,7 +149,7 @@ def _narrow(desk: Desk, task: Task, alive: Floats, box: Floats, weights: Floats)
     for term in range(len(alive)):
         if not alive[term]:
             continue
-        part, members, lead, lead_height = box.copy(), task.members[term], -1, -np.inf
+        part, members, lead, lead_height = box.copy(), task.members[term], len(forms) - 1, -np.inf
         possible = True
         for k in range(len(forms)):
             if members[k] and possible:
