@@ -5,24 +5,31 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from support.graphs import random_network
-from support.queries import fixed_box
+from support.queries import fixed_box, results
 from support.systems import bounded, margins_of
 
+from caisar.backends.protocol import Settings
 from caisar.backends.rabbit.bounding import budget
+from caisar.backends.rabbit.bounding.bounds import tighten
 from caisar.backends.rabbit.bounding.checker import certify, new_sums
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.bounding.fold import fold
 from caisar.backends.rabbit.bounding.stacking import constrained
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.exact import search
 from caisar.backends.rabbit.problem import Problem
+from caisar.backends.rabbit.prover import Rabbit
 from caisar.backends.rabbit.search.network import network
 from caisar.backends.rabbit.splitting.clipping import least, pad
 from caisar.backends.rabbit.splitting.tree import IN_TREE, Tree
 from caisar.backends.rabbit.svm.margins import duel_margins
+from caisar.backends.rabbit.system import System
 from caisar.nir import graph
-from caisar.nir.formula import Atom
+from caisar.nir.curves import Curve
+from caisar.nir.formula import Atom, all_of
 from caisar.nir.kernel import RbfKernel
 from caisar.nir.query import Query
+from caisar.nir.result import Verdict
 
 X = graph.free(1)
 
@@ -123,3 +130,58 @@ def test_an_svm_margin_charges_for_the_rounding_of_its_sum():
     [bounds] = margins.interval_bounds(margins.features.region(*np.zeros((2, 1, 9))))
     for bound, row in zip(bounds, weights, strict=True):
         assert Fraction(bound) <= sum(map(Fraction, row)) + Fraction(1, 10**28)
+
+
+def with_radius(system, row):
+    radius = system.radius.copy()
+    radius[row] = 1.0
+    return system._replace(radius=radius)
+
+
+@pytest.mark.parametrize("row", [0, -1])
+def test_a_radius_reaches_the_bounds_and_the_folded_system(row):
+    twice = graph.linear([[1.0], [1.0]], graph.relu(X + 5.0))
+    atoms = margins_of(graph.linear([[3.0, -2.0]], twice))
+    system = with_radius(Lowering().system(atoms, np.zeros(1), np.ones(1), None), row)
+    tighten(system, Clock())
+    assert system.lower[-1] <= 3 and system.upper[-1] >= 7
+    assert fold(system).radius[-1] >= 1
+
+
+def test_a_tree_closes_nothing_that_only_the_radius_keeps_open():
+    """The search knows of no radius, so its own bound is above 0."""
+    tree = Tree(with_radius(fold(system_of(graph.relu(X) + 0.5)), -1), [[0]])
+    tree.bound_roots(Clock())
+    assert not tree.refuted[0]
+
+
+def test_intervals_and_fold_charge_for_their_own_rounding():
+    for weights in np.random.default_rng(0).normal(size=(20, 9)):
+        row = System(
+            9, 1, 0.0, np.array([0, 9]), np.arange(9, dtype=np.int32), weights,
+            np.zeros(1), np.zeros(1), np.zeros(1, np.int8), *np.array([[-9.0], [99.0], [0.0]]) * 9,
+        )  # fmt: skip
+        tighten(row, Clock())
+        assert Fraction(row.upper[0]) >= sum(map(Fraction, abs(weights)))
+        assert fold(row).radius[0] > 1e-16
+
+
+def test_a_sign_whose_argument_only_touches_zero_is_not_folded():
+    assert fold(system_of(graph.mapped(Curve.SIGN, X + 1.0))).neurons == 1
+
+
+@pytest.mark.parametrize("sign", [-1.0, 0.0, 1.0])
+def test_splitting_a_sign_keeps_each_of_its_three_values(sign):
+    gap = graph.mapped(Curve.SIGN, X) - sign
+    tree = Tree(fold(system_of(graph.concat([gap - 0.25, -gap - 0.25]))), [[0, 1]])
+    tree.bound_roots(Clock())
+    tree.branch(Clock().within(10))
+    assert not tree.refuted[0]
+
+
+def test_a_tie_that_stays_undecided_is_not_valid(monkeypatch):
+    """It holds at 1/3, which is no float."""
+    monkeypatch.setattr(search, "decide", lambda *_: search.Outcome.UNKNOWN)
+    gap = X * 3.0 - 1.0
+    query = Query(fixed_box([0.0], [1.0]), all_of(Atom(gap, 0, False, s) for s in (1, -1)))
+    assert results(Rabbit(Settings()), [query])[0].verdict is Verdict.UNKNOWN

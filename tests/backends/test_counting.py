@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.graphs import random_network
 from support.oracle import count_range, is_violated
-from support.queries import k_uap, predictions, results
+from support.queries import fixed_box, k_uap, predictions, results
 from support.seeds import seeded
 
 from caisar.backends.protocol import Budget, Settings
@@ -14,12 +14,15 @@ from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.cores.counter import Counter
 from caisar.backends.rabbit.cores.findings import Findings
+from caisar.backends.rabbit.cores.logic import Logic
 from caisar.backends.rabbit.default import counting
 from caisar.backends.rabbit.default.methods import Method
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit
+from caisar.nir import graph
 from caisar.nir.confirm import confirm
-from caisar.nir.formula import all_of, atoms, truth
+from caisar.nir.formula import Atom, all_of, atoms, truth
+from caisar.nir.query import Query
 from caisar.nir.result import Verdict, Witness
 
 
@@ -99,3 +102,18 @@ def test_among_many_rows_each_broken_one_is_confirmed_alone():
     *_, last = Rabbit(Settings(measure=True)).prove([query], Budget(seconds=1), confirm_one)
     rows = enumerate(last.result.count.rows)
     assert {row for row, verdict in rows if verdict is Verdict.INVALID} == asked
+
+
+@pytest.mark.parametrize("strict", list(product([False, True], repeat=2)))
+def test_opposite_atoms_hold_together_only_if_both_are_weak(strict):
+    x = graph.free(1)
+    both = all_of([Atom(x, 0, strict[0]), Atom(x, 0, strict[1], -1)])
+    logic = Logic(Problem(Query(fixed_box([-1.0], [1.0]), both), Lowering()))
+    assert bool(logic.terms(both, 1, Clock())) == (not any(strict))
+
+
+@pytest.mark.parametrize(("spared", "verdict"), [(1, None), (2, Verdict.VALID)])
+def test_a_count_is_valid_from_its_threshold_on(spared, verdict):
+    findings = Findings(Problem(query_of(np.random.default_rng(0), 4), Lowering()), lambda *_: None)
+    findings.set_spared(set(), spared)
+    assert findings.verdict is verdict

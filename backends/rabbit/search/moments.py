@@ -214,7 +214,7 @@ def _backward(net: Network, moments: Moments) -> None:
 def _move_inputs(net: Network, moments: Moments, has_prices: bool) -> None:
     """A step with momentum against the gradient, projected back to each input's unit ball."""
     starts, rows, weights = net.starts, net.rows, net.weights
-    damping = np.float32(0.05 * moments.prices.mean() if has_prices else 1e-20)
+    damping = np.float32(0.05 * moments.prices.mean() * has_prices + 1e-20)
     for j in range(net.inputs):
         g, t = gather(starts[j], starts[j + 1], rows, weights, moments.a), load(moments.t, j)
         moments.prices[j] = 0.5 * np.sqrt(lane_sum(g * g))
