@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from caisar.backends.external.folding import wanted
+from caisar.backends.external.folding import Untranslatable, wanted
 from caisar.backends.external.programs import Limit, OutOfTime
 from caisar.backends.protocol import Budget, Confirm, Settings, Update
 from caisar.nir import boxes
@@ -67,6 +67,8 @@ class OutsideProver(ABC):
                 result = self._answer(attempt)
             except OutOfTime:
                 result = Result(Verdict.TIMEOUT)
+            except (Untranslatable, OverflowError) as error:
+                result = Result(Verdict.UNKNOWN, reason=str(error))
             yield Update(index, replace(result, seconds=time.monotonic() - began))
 
     def _answer(self, attempt: Attempt) -> Result:

@@ -12,16 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from caisar.backends.external.folding import Untranslatable
 from caisar.nir import graph as nir
 from caisar.nir import traversal
 from caisar.nir.arrays import Exact, Floats, Integers
 from caisar.nir.curves import Curve
 
 MAX_WEIGHTS = 2**26
-
-
-class TooLarge(Exception):
-    pass
+TOO_LARGE = f"more than {MAX_WEIGHTS:,} weights in dense layers"
 
 
 def obstacle(nodes: Sequence[nir.Node]) -> str | None:
@@ -47,7 +45,7 @@ def as_chain(graph: nir.Graph, lower: Floats) -> nir.Graph:
     first = layers[0]
     layers[0] = _Form(first.matrix, first.offset - first.matrix @ shift, 0)
     if sum(layer.matrix.shape[0] * layer.matrix.shape[1] for layer in layers) > MAX_WEIGHTS:
-        raise TooLarge
+        raise Untranslatable(f"as a chain of layers, the goal has {TOO_LARGE}")
     node = graph.input
     for depth, layer in enumerate(layers):
         node = nir.linear(layer.matrix, nir.relu(node) if depth else node) + layer.offset

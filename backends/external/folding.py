@@ -6,14 +6,13 @@ which only adds points: where there is none the query has none, and a point foun
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from caisar.nir import boxes
 from caisar.nir import graph as nir
 from caisar.nir.arrays import Floats
-from caisar.nir.evaluate import values
+from caisar.nir.evaluate import enclose
 from caisar.nir.formula import (
     AtLeast,
     Atom,
@@ -26,12 +25,16 @@ from caisar.nir.formula import (
 )
 from caisar.nir.interval import Interval
 from caisar.nir.query import Query
+from caisar.nir.rational import exactly
 from caisar.nir.rewrites import lift_signs
 
-_FLOAT32_STEP = 2.0**-23
-_SAFETY = 8.0
-_LEAST_TOLERANCE = 1e-6
-_SAMPLES = 16
+_CLOSE = 2.0**-30
+"""The relative error that a folded constant may have: far below that of float32."""
+_NEGLIGIBLE = 1e-15
+
+
+class Untranslatable(Exception):
+    """The query cannot be put to a tool faithfully."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ def margins(formulas: Sequence[Formula], query: Query) -> nir.Graph:
         else:
             done[formula] = nir.constant(1.0 if formula.is_and else -1.0)
     opened = nir.inline([nir.concat([done[formula] for formula in formulas])])
-    return nir.Graph(query.box.size, nir.rewrite(opened, partial(_settled, query.row))[0])
+    return nir.Graph(query.box.size, _settled(opened[0], query.row))
 
 
 def _gate(gate: AtLeast, parts: list[nir.Node]) -> nir.Node:
@@ -102,26 +105,25 @@ def _balanced(join: Callable[[nir.Node, nir.Node], nir.Node], parts: list[nir.No
     return join(_balanced(join, parts[:half]), _balanced(join, parts[half:])) if half else parts[0]
 
 
-def _settled(row: Floats | None, node: nir.Node) -> nir.Node:
-    return node if node.varies else nir.constant(values([node], None, row)[0])
+def _settled(root: nir.Node, row: Floats | None) -> nir.Node:
+    """Each largest part that does not vary becomes a constant."""
+    parts = [a for node in nir.walk([root]) if node.varies for a in node.arguments] or [root]
+    fixed = [part for part in dict.fromkeys(parts) if not part.varies]
+    pairs = zip(fixed, enclose(fixed, None, row), strict=True)
+    constants = {part: nir.constant(_value(part, around[0], row)) for part, around in pairs}
+    return nir.substitute([root], constants)[0]
 
 
-def tolerance(graph: nir.Graph, box: Interval, resolution: float = 0.0) -> Floats:
-    """For each output, a generous estimate of what a tool may get wrong. It is not a bound.
-
-    At a few points, every value is shaken by one rounding error of float32, so that cancellation
-    shows, and by the `resolution` below which the tool takes two numbers for the same.
-    """
-    rng = np.random.default_rng(0)
-
-    def shaken(node: nir.Node) -> nir.Node:
-        relative, absolute = rng.uniform(-1, 1, (2, node.size))
-        shift = absolute * resolution / 2 if node.varies else 0.0
-        return nir.elementwise(nir.Add(), node * (1 + _FLOAT32_STEP * relative), shift)
-
-    share = rng.uniform(-0.5, 1.5, (_SAMPLES, graph.input_size)).clip(0, 1)
-    points = box.lower * (1 - share) + box.upper * share
-    copies = [nir.rewrite([graph.output], shaken)[0] for _ in range(4)]
-    plain, *others = values([graph.output, *copies], points)
-    spread: Floats = np.abs(np.array(others) - plain).max(axis=(0, 1))
-    return _SAFETY * spread + _LEAST_TOLERANCE
+def _value(node: nir.Node, around: Interval, row: Floats | None) -> Floats:
+    """Plain floats will not do: `(1e17 + 1) - 1e17` would be 0, and a sign could flip."""
+    with np.errstate(invalid="ignore"):
+        middle = around.lower / 2 + around.upper / 2
+    close = around.upper - around.lower <= _CLOSE * np.abs(middle) + _NEGLIGIBLE
+    if np.isfinite(middle).all() and close.all():
+        return middle
+    (exact,) = exactly([node], None, row)
+    value = np.array([np.nan if x is None else float(x) for x in exact])
+    value = np.where(np.isnan(value) & close, middle, value)
+    if not np.isfinite(value).all():
+        raise Untranslatable("a constant of the goal is undefined, or is lost in rounding")
+    return value

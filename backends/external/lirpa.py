@@ -14,7 +14,8 @@ import torch
 from scipy import sparse
 
 from caisar.backends.external.base import Attempt, OutsideProver
-from caisar.backends.external.folding import margins, nodes_of, tolerance, wanted
+from caisar.backends.external.folding import margins, nodes_of, wanted
+from caisar.backends.external.tolerance import tolerance
 from caisar.backends.external.verifiers import dense_obstacle
 from caisar.nir import boxes, traversal
 from caisar.nir import graph as nir

@@ -13,8 +13,9 @@ import numpy as np
 from caisar.backends.external import chain
 from caisar.backends.external.base import Attempt, OutsideProver
 from caisar.backends.external.catalogue import Verifier
-from caisar.backends.external.folding import Folded, fold, nodes_of, tolerance
+from caisar.backends.external.folding import Folded, fold, nodes_of
 from caisar.backends.external.programs import complaint
+from caisar.backends.external.tolerance import tolerance
 from caisar.nir import graph as nir
 from caisar.nir.arrays import Floats
 from caisar.nir.curves import Curve
@@ -24,7 +25,6 @@ from caisar.nir.query import Query
 from caisar.nir.result import Result, Verdict
 
 MAX_MAGNITUDE = 10**6
-_TOO_LARGE = f"more than {chain.MAX_WEIGHTS:,} weights in dense layers"
 # nnenum refuses to start otherwise, and the others get their threads by an argument.
 _ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 log = logging.getLogger("caisar.ProverSpec")
@@ -36,7 +36,7 @@ def dense_obstacle(nodes: Sequence[nir.Node]) -> str | None:
         return "a sign that is not part of a vote"
     products = [node for node in nodes if isinstance(node.operator, nir.Linear | nir.Take)]
     weights = sum(node.size * node.arguments[0].size for node in products if node.varies)
-    return _TOO_LARGE if weights > chain.MAX_WEIGHTS else None
+    return chain.TOO_LARGE if weights > chain.MAX_WEIGHTS else None
 
 
 def vnnlib(folded: Folded, thresholds: Floats) -> str:
@@ -84,13 +84,8 @@ class VerifierProver(OutsideProver):
         return found and f"{self.name} cannot be given {found}"
 
     def decide(self, attempt: Attempt) -> Result:
-        try:
-            with tempfile.TemporaryDirectory(prefix="caisar-") as folder:
-                return self._decide_in(Path(folder), attempt)
-        except chain.TooLarge:
-            return Result(Verdict.UNKNOWN, reason=f"{self.name} cannot be given {_TOO_LARGE}")
-        except OverflowError as error:
-            return Result(Verdict.UNKNOWN, reason=str(error))
+        with tempfile.TemporaryDirectory(prefix="caisar-") as folder:
+            return self._decide_in(Path(folder), attempt)
 
     def _decide_in(self, folder: Path, attempt: Attempt) -> Result:
         """A proof must clear 0 by the tolerance.

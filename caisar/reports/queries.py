@@ -28,7 +28,7 @@ def outline(tally: Tally) -> str:
 
 def export(tallies: Sequence[Tally], folder: Path) -> None:
     """Each query as `THEORY.GOAL.N.onnx` and `.vnnlib`. Strict comparisons become weak ones."""
-    from caisar.backends.external.folding import fold
+    from caisar.backends.external.folding import Untranslatable, fold
     from caisar.backends.external.verifiers import vnnlib
     from caisar.nir.export import to_onnx
 
@@ -48,5 +48,5 @@ def export(tallies: Sequence[Tally], folder: Path) -> None:
             (folder / f"{name}.vnnlib").write_text(
                 vnnlib(folded, np.zeros(folded.graph.output.size))
             )
-    except (OSError, OverflowError) as error:
+    except (OSError, OverflowError, Untranslatable) as error:
         raise InputError("--onnx-out-dir", f"the queries cannot be written: {error}") from None

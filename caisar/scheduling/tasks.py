@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
@@ -33,7 +33,11 @@ class Workload:
     obligations: Sequence[Obligation]
 
     def make_prover(self) -> Prover:
-        return self.prover.make_ready(self.obligations[0].query)
+        """For a worker beyond the first, which leaves the GPU alone unless it is asked for."""
+        choice = self.prover
+        if choice.is_ours and choice.settings.device == "auto":
+            choice = replace(choice, settings=replace(choice.settings, device="cpu"))
+        return choice.make_ready(self.obligations[0].query)
 
     def __reduce__(self) -> tuple[object, ...]:
         # pickle recurses into nodes that it has not yet seen, so a deep model goes leaves first.
@@ -113,7 +117,7 @@ def attempt(
 
     obligations = [workload.obligations[position] for position in task.positions]
     deadline = time.monotonic() + task.horizon
-    budget = Budget(task.seconds, deadline, task.threads, task.megabytes, stop)
+    budget = Budget(task.seconds, deadline, task.threads, task.megabytes, stop, loading=loading)
     try:
         pools = ThreadpoolController()
         threads = {lib["prefix"]: min(lib["num_threads"], task.threads) for lib in pools.info()}

@@ -1,6 +1,12 @@
 """A prover that does what each row tells it to, and goals for it."""
 
+import ctypes
+import logging
 import os
+import signal
+import subprocess
+import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from enum import IntEnum
@@ -12,6 +18,7 @@ from support.queries import fixed_box
 from caisar.backends.protocol import Update
 from caisar.nir import graph
 from caisar.nir.confirm import confirm
+from caisar.nir.errors import InputError
 from caisar.nir.formula import Atom, at_least
 from caisar.nir.query import Query
 from caisar.nir.result import Count, Result, Verdict, Witness
@@ -38,6 +45,14 @@ class Do(IntEnum):
     CRASH_ONCE = 9
     """Ends the first worker process to meet it. At home it is slow, to give those their turn."""
     HOARD = 10
+    CRASH = 11
+    SEIZE = 12
+    """Leaves a child process and a temporary file, and then never lets go of the interpreter."""
+    HOARD_IN_CHILD = 13
+    MISUSE = 14
+    RECANT = 15
+    """Claims a proof, and later gives a counterexample with it."""
+    LOAD = 16
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,8 @@ class Scripted:
             if log := os.environ.get(LOG_VARIABLE):
                 with open(log, "a") as file:
                     print(os.getpid(), int(query.row[1]), budget.seconds, file=file)
+            if query.row[0] == Do.RECANT:
+                yield Update(index, Result(Verdict.VALID), final=False)
             yield Update(index, _answer(query.row, budget, lambda x, i=index: confirm(i, x)))
 
 
@@ -79,12 +96,28 @@ def _answer(row, budget, confirm):
             raise ZeroDivisionError("oops")
         case Do.FORGE:
             return Result(Verdict.INVALID, Witness(np.array([0.25]), violates=True))
-        case Do.CONTRADICT:
+        case Do.CONTRADICT | Do.RECANT:
             return Result(Verdict.VALID, confirm(np.array([1.0])))
         case Do.HOARD:
             hoard = np.ones(20_000_000)
             budget.stop.wait(60)
             return Result(Verdict.TIMEOUT, subproblems=len(hoard))
+        case Do.CRASH:
+            os.kill(os.getpid(), signal.SIGKILL)
+        case Do.SEIZE:
+            logging.getLogger("caisar.ProverCall").warning("seizing")
+            child = subprocess.Popen(["sleep", "60"], process_group=0)
+            traces = f"{os.getpid()} {child.pid} {tempfile.mkstemp()[1]}"
+            Path(os.environ[LOG_VARIABLE] + ".traces").write_text(traces)
+            time.sleep(0.05)
+            ctypes.PyDLL(None).sleep(60)
+        case Do.HOARD_IN_CHILD:
+            subprocess.run([sys.executable, "-Sc", "import time; x = b'x' * 2**28; time.sleep(60)"])
+        case Do.MISUSE:
+            raise InputError("--milp", "the licence is too small", "use highs")
+        case Do.LOAD:
+            with budget.loading():
+                time.sleep(0.4)
         case Do.CRASH_ONCE if at_home:
             time.sleep(0.02)
         case Do.CRASH_ONCE if not (mark := Path(os.environ[LOG_VARIABLE] + ".crashed")).exists():
@@ -145,3 +178,7 @@ def prove(goal, watch=None, **options):
     """The goal's result, and the session that gave it."""
     with session(Options(**{"prover": "scripted", "jobs": 1} | options), watch) as run:
         return run.prove([goal])[0], run
+
+
+def verdicts(result):
+    return [row.verdict.value for row in result.rows]

@@ -125,9 +125,18 @@ def test_limits_take_units(text, units, value):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
 def test_a_full_disk_does_not_lose_the_printed_result(caisar_run):
-    status, out, err = caisar_run(*VERIFY, "-D", "eps:0.0625", "--json", "/dev/full")
+    files = "--json", "/dev/full", "--junit", "out.xml"
+    status, out, err = caisar_run(*VERIFY, "-D", "eps:0.0625", *files)
     assert (status, out.splitlines()[0]) == (4, "Goal Robust: Valid")
-    assert "was not written" in err
+    assert "was not written" in err and Path("out.xml").stat().st_size
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_closed_output_and_a_full_log_do_not_lose_the_files():
+    command = [sys.executable, "-m", "caisar", "verify", "robust.why", "-D", "eps:0.0625", "-v"]
+    shell = ["sh", "-c", '"$@" -p interval --json out.json >&- 2>/dev/full', "sh"]
+    assert subprocess.run([*shell, *command]).returncode == 0
+    assert json.loads(Path("out.json").read_text())["goals"][0]["verdict"] == "Valid"
 
 
 def test_the_deadline_holds_while_loading(caisar_run):
@@ -137,7 +146,7 @@ def test_the_deadline_holds_while_loading(caisar_run):
     Path("endless.why").write_text("")
 
 
-def test_ctrl_c_prints_the_result_so_far(scripted):
+def test_a_signal_prints_the_result_so_far_even_if_it_comes_twice(scripted):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     Path("rows.csv").write_text("0,0,0\n0,4,1\n")  # Prove the first row, and wait on the second.
     command = [sys.executable, "-m", "caisar", "accuracy", "net.onnx", "rows.csv", "--eps", "0"]
@@ -146,7 +155,8 @@ def test_ctrl_c_prints_the_result_so_far(scripted):
     ) as process:
         while len(scripted()) < 2 and process.poll() is None:
             time.sleep(0.02)
-        process.send_signal(signal.SIGINT)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            process.send_signal(number)
         record = json.loads(process.stdout.read())
     assert (process.returncode, record["stopped"]) == (3, "interrupted")
     assert record["goals"][0]["count"] == {"lower": 1, "upper": 2, "total": 2}

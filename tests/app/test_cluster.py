@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from app.files import write_inputs
-from app.scripted import Do, counting_goal, prove, rows_goal
+from app.scripted import Do, counting_goal, prove, rows_goal, verdicts
 
 from caisar import Options, Verdict, verify
 from caisar.results import Bracket
@@ -29,14 +29,13 @@ def test_a_killed_worker_loses_nothing(scripted, monkeypatch, tmp_path):
         address = cluster.scheduler_address
         result, _ = prove(goal, kill_one, cluster=address, measure=True)
         counted, _ = prove(counting_goal(), cluster=address, timelimit=0.2)
+        hung, _ = prove(rows_goal([Do.PROVE, Do.HANG]), cluster=address, timelimit=0.05)
+        hoarded, _ = prove(rows_goal([Do.HOARD, Do.PROVE]), cluster=address, memlimit=80)
         remote = verify(*theory, Options(prover="interval", cluster=address))
     assert repr(remote) == repr(verify(*theory, Options(prover="interval")))
     assert killed and os.getpid() not in {pid for pid, _, _ in scripted()}
     assert (result.verdict, result.count) == (Verdict.VALID, Bracket(60, 90, 120))
-    assert [row.verdict.value for row in result.rows] == [
-        "Valid",
-        "Invalid",
-        "Unknown",
-        "Valid",
-    ] * 30
+    assert verdicts(result) == ["Valid", "Invalid", "Unknown", "Valid"] * 30
+    assert verdicts(hung) == ["Valid", "Timeout"]
+    assert (verdicts(hoarded), hoarded.reason) == (["Unknown", "Valid"], "out of memory")
     assert (counted.count, counted.cores) == (Bracket(2, 3, 4), (((1, 7), (2, 7)),))

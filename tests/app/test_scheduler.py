@@ -14,6 +14,7 @@ from app.scripted import (
     obligation,
     prove,
     rows_goal,
+    verdicts,
 )
 from support.graphs import random_network
 
@@ -26,10 +27,6 @@ from caisar.scheduling.tasks import Workload
 from caisar.spec_lang.goal import Claim, Goal, Obligation
 
 pytestmark = pytest.mark.usefixtures("scripted")
-
-
-def verdicts(result):
-    return [row.verdict.value for row in result.rows]
 
 
 @pytest.mark.parametrize(
@@ -82,11 +79,12 @@ def test_first_slices_fit_the_deadline_and_grow_if_they_decide_nothing(scripted)
         (Do.RAISE, "ZeroDivisionError: oops"),
         (Do.FORGE, "not confirmed"),
         (Do.CONTRADICT, "contradicted"),
+        (Do.RECANT, "contradicted"),
     ],
 )
 def test_a_broken_prover_gives_failure_and_never_a_verdict(action, reason):
-    result, run = prove(rows_goal([Do.PROVE, action]))
-    assert verdicts(result) == ["Valid", "Failure"]
+    result, run = prove(rows_goal([Do.PROVE, action, Do.PROVE, Do.GIVE_UP]))
+    assert verdicts(result) == ["Valid", "Failure", "Valid", "Unknown"]
     assert result.verdict is Verdict.FAILURE
     assert reason in result.reason
     assert run.faults
@@ -112,11 +110,6 @@ def test_a_count_keeps_its_bracket_when_the_time_is_up(limit):
     assert verdicts(result) == ["Valid", "Invalid", "Unknown", "Unknown"]
     assert result.witness["x"].tolist() == [1.0]
     assert result.clean == 2
-
-
-def test_a_prover_that_ignores_its_limit_is_left_behind():
-    result, _ = prove(rows_goal([Do.PROVE, Do.HANG]), timelimit=0.05)
-    assert verdicts(result) == ["Valid", "Timeout"]
 
 
 def test_ctrl_c_gives_the_result_so_far():

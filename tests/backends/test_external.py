@@ -33,15 +33,17 @@ from caisar.backends.protocol import Settings
 from caisar.backends.rabbit.bounding.bounds import tighten
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
+from caisar.models.readers import read_model
 from caisar.nir import boxes
 from caisar.nir import graph as nir
-from caisar.nir.confirm import holds
+from caisar.nir.confirm import confirm, holds
 from caisar.nir.curves import Curve
 from caisar.nir.evaluate import values
 from caisar.nir.export import to_onnx
 from caisar.nir.formula import Atom, all_of
 from caisar.nir.query import Query
 from caisar.nir.result import Verdict
+from caisar.spec_lang.vnnlib import compile_vnnlib
 
 SOLVERS = ["Z3", "CVC5"]
 COMPLETE = ["MARABOU", "NNENUM", "ALPHA_BETA_CROWN", "PYRAT", *SOLVERS]
@@ -175,6 +177,8 @@ def scripted(monkeypatch):
         ("echo unsat; exit 1", Verdict.FAILURE),
         ("echo 'cannot say unsat'", Verdict.FAILURE),
         ("echo timeout", Verdict.UNKNOWN),
+        ("echo unsat; echo timeout", Verdict.UNKNOWN),
+        ("grep -q 'Y_0 -' goal.vnnlib && echo sat || echo unsat", Verdict.UNKNOWN),
         ("echo sat", Verdict.UNKNOWN),
         ("echo sat; echo unsat", Verdict.UNKNOWN),
         ("echo sat; echo '((X_0 0.5) (X_1 0.5))'", Verdict.UNKNOWN),
@@ -187,6 +191,43 @@ def test_only_a_clean_unsat_or_a_confirmed_point_decides(script, verdict, script
 
 def test_unsat_is_not_believed_on_huge_numbers(scripted):
     query = Query(SQUARE, Atom(nir.relu(X * 2.0**-30) * 2.0**30 - 0.5, 0, False))
+    assert answer(scripted("echo unsat"), query).verdict is Verdict.UNKNOWN
+
+
+def asked(scripted, folder, query):
+    """The float32 model and the commands that a verifier is given."""
+    answer(scripted(f"cp goal.onnx goal.vnnlib {folder}; echo unsat"), query)
+    return read_model(folder / "goal.onnx"), folder / "goal.vnnlib"
+
+
+T = nir.free(1)
+DISTANCE = nir.relu(T - 0.375) + nir.relu(-T + 0.375)
+ALMOST = 0.1 + 2.0**-40
+
+
+@pytest.mark.parametrize(
+    "low, high, point, margin",
+    [
+        (0, 1, 0.375, nir.relu(nir.relu(T + 500000.01) - 500000.375 - DISTANCE * 1e3) - 0.005),
+        (0, 1, 0.375, T * 0.25 + (nir.constant(1e17) + 1.0 - 1e17) - 1.0),
+        (0, 1, 1.0, nir.relu(T + 4096.0001) - 4097.00009),
+        (0.1, 0.7, 0.1, -T + ALMOST),
+        (0.1, 0.7, 0.7, T + ALMOST - 0.8),
+    ],
+    ids=["a spike that float32 flattens", "a lost constant", "cancellation", "low", "high"],
+)
+def test_a_witness_is_still_one_in_the_files_that_a_verifier_gets(
+    low, high, point, margin, scripted, tmp_path
+):
+    query, point = Query(fixed_box([low], [high]), Atom(margin, 0, True)), np.array([point])
+    assert confirm(query, point).violates
+    model, commands = asked(scripted, tmp_path, query)
+    [written] = compile_vnnlib(commands, model).claim.parts
+    assert confirm(written.query, point).violates
+
+
+def test_an_undefined_constant_is_not_put_to_a_verifier(scripted):
+    query = Query(SQUARE, Atom(PEAK + nir.mapped(Curve.LOG, nir.constant(-1.0)), 0, False))
     assert answer(scripted("echo unsat"), query).verdict is Verdict.UNKNOWN
 
 
