@@ -1,4 +1,6 @@
+import itertools
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -102,6 +104,18 @@ def test_empty_boxes_and_boxes_without_floats():
 def test_nothing_is_started_after_the_deadline_or_a_stop():
     stopped = Budget()
     stopped.stop.set()
-    for budget in (Budget(deadline=0), stopped):
+    for budget in (Budget(deadline=0), Budget(seconds=0), stopped):
         stream = IntervalProver(Settings()).prove([Query(fixed_box([0], [1]), TRUE)], budget, None)
         assert list(stream) == []
+
+
+@pytest.mark.parametrize("rows", [1, 40])
+def test_a_query_is_dropped_within_a_pass_once_its_time_is_up(rows, monkeypatch):
+    """Each look at this clock takes a second."""
+    monkeypatch.setattr(backend, "time", SimpleNamespace(monotonic=itertools.count().__next__))
+    rng = np.random.default_rng(0)
+    model, points = random_network(rng), rng.normal(size=(rows, 3))
+    query = k_uap(model, points, predictions(model, points), 1e-6, keep=rows)
+    prover = IntervalProver(Settings())
+    told = [results(prover, [query], seconds)[0].verdict for seconds in (5, 10_000)]
+    assert told == [Verdict.TIMEOUT, Verdict.VALID]

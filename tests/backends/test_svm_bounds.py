@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from support.seeds import seeded
 from support.svms import KERNELS
 
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.svm import quadratic, splitting
+from caisar.backends.rabbit.svm import forms, quadratic, splitting
 from caisar.backends.rabbit.svm.forms import Expansion
 from caisar.backends.rabbit.svm.margins import duel_margins
 from caisar.backends.rabbit.svm.profiles import Exponential, Power
@@ -16,9 +17,10 @@ from caisar.nir.interval import Interval, point
 from caisar.nir.kernel import LinearKernel, PolynomialKernel, RbfKernel
 
 
+@seeded(1)
 @pytest.mark.parametrize("profile", [Exponential(), *map(Power, [1, 2, 3, 4, 5, 9])], ids=str)
-def test_lines_and_parabolas_lie_under_their_curves(profile):
-    rng = np.random.default_rng(0)
+def test_lines_and_parabolas_lie_under_their_curves(profile, seed):
+    rng = np.random.default_rng(seed)
     lower, weights = rng.normal(size=(2, 400))
     upper = lower + 10 ** rng.uniform(-4, 0.5, 400)
     anchor = lower + (upper - lower) * rng.uniform(-0.2, 1.2, 400).clip(0, 1)
@@ -36,42 +38,51 @@ class Case:
 
     def __init__(self, name, seed, inputs=3):
         rng = np.random.default_rng(seed)
-        self.kernel = KERNELS[name](rng.uniform(-1, 1, (1 + seed % 7, inputs)))
+        inputs, count = (2, 50) if seed % 8 == 5 else (inputs, 1 + seed % 7)
+        self.front = rng.normal(0, 0.7, (2, inputs)) if seed % 3 == 2 else None
+        argument = graph.free(inputs)
+        argument = argument if self.front is None else graph.linear(self.front, argument)
+        self.kernel = KERNELS[name](rng.uniform(-1, 1, (count, argument.size)))
         self.matrix = rng.normal(size=(1, len(self.kernel.vectors)))
         self.centre = rng.uniform(-1.2, 1.2, (1, inputs))
         self.radius = rng.uniform(-0.2, 1, (1, inputs)).clip(0) * 10 ** rng.uniform(-1.5, 0)
         self.t = rng.uniform(-1.5, 1.5, (2000, inputs)).clip(-1, 1)
         self.x = self.centre + self.radius * self.t
-        duel = graph.linear(self.matrix, self.kernel(graph.free(inputs)))
+        duel = graph.linear(self.matrix, self.kernel(argument))
         self.unbiased = values(graph.inline([duel]), self.x)[0][:, 0]
         self.set_bias(rng.normal())
 
     def set_bias(self, bias):
-        duels = duel_margins(self.kernel, self.matrix)
+        duels = duel_margins(self.kernel, self.matrix, self.front)
         self.margins = duels.combined(sparse.csr_array([[1.0]]), np.array([bias]))
         self.margin, self.values = self.margins.single(0), self.unbiased + bias
         self.scaled = self.values
         if isinstance(self.kernel, RbfKernel):
-            squares = ((self.x - self.centre) ** 2).sum(axis=1)
+            moves = self.x - self.centre
+            squares = ((moves if self.front is None else moves @ self.front.T) ** 2).sum(axis=1)
             self.scaled = self.values * np.exp(self.kernel.gamma * squares)
 
     def region(self, tight=True):
         return self.margin.features.region(self.centre, self.radius, tight)
 
 
+def cases(name, seed):
+    return (Case(name, 40 * seed + i) for i in range(40))
+
+
+@seeded(1)
 @pytest.mark.parametrize("name", KERNELS)
-def test_interval_and_line_bounds_are_under_all_samples(name):
-    for seed in range(40):
-        case = Case(name, seed)
+def test_interval_and_line_bounds_are_under_all_samples(name, seed):
+    for case in cases(name, seed):
         for region in (case.region(tight=False), case.region()):
             assert case.margins.interval_bounds(region).item() <= case.values.min()
             assert case.margin.line_bounds(region, steps=5).item() <= case.scaled.min()
 
 
+@seeded(1)
 @pytest.mark.parametrize("name", KERNELS)
-def test_quadratic_forms_are_under_the_margin_everywhere(name):
-    for seed in range(40):
-        case = Case(name, seed)
+def test_quadratic_forms_are_under_the_margin_everywhere(name, seed):
+    for case in cases(name, seed):
         expansion = Expansion(case.margin, case.region())
         v = np.column_stack([case.t[:, expansion.moving], np.ones(len(case.t))])
         for form in expansion.forms(v[0, :-1]):
@@ -102,8 +113,26 @@ def test_the_series_allows_for_the_orders_that_it_leaves_out():
     assert form.matrix.sum() - form.error <= -(1.01**12)
 
 
-def test_no_shifts_certify_more_than_the_minimum():
+def test_the_series_allows_for_powers_that_underflow():
+    kernel = PolynomialKernel(np.full((1, 1), 1e-25), 1.0, 8, 0.0)
+    margin = duel_margins(kernel, np.full((1, 1), -1e200)).single(0)  # It is -x^8.
+    region = margin.features.region(np.array([[0.01]]), np.ones((1, 1)))
+    with np.errstate(all="ignore"):
+        form = Expansion(margin, region).by_series(np.zeros(1))
+    assert not form.matrix.sum() - form.error > -(1.01**8)
+
+
+def test_both_ways_give_the_norm_of_a_tensor():
     rng = np.random.default_rng(0)
+    vectors, terms = rng.normal(size=(9, 3)), dict(enumerate(rng.normal(size=(6, 9)), start=3))
+    found = [dict(way(vectors, terms)) for way in (forms._by_gram_matrix, forms._by_monomials)]
+    tensor = np.einsum("s,si,sj,sk->ijk", terms[3], vectors, vectors, vectors)
+    assert found[0] == pytest.approx(found[1]) and found[0][3] == pytest.approx((tensor**2).sum())
+
+
+@seeded(1)
+def test_no_shifts_certify_more_than_the_minimum(seed):
+    rng = np.random.default_rng(seed)
     v = np.column_stack([rng.uniform(-2, 2, (500, 3)).clip(-1, 1), np.ones(500)])
     found = 0
     for _ in range(300):

@@ -7,6 +7,7 @@ import pytest
 from support import oracle
 from support.graphs import random_network
 from support.queries import fixed_box, k_uap, loses, predictions, robustness, samples
+from support.seeds import seeded
 from support.svms import KERNELS, random_svm
 
 from caisar.backends.protocol import Budget, Settings
@@ -54,9 +55,10 @@ def test_no_sample_breaks_a_proved_row_and_most_rows_are_decided(kernel, steps, 
             assert verdict is not Verdict.VALID
 
 
+@seeded(1)
 @pytest.mark.parametrize("attack", [True, False])
-def test_linear_svms_agree_with_the_exact_oracle(attack):
-    rng = np.random.default_rng(2)
+def test_linear_svms_agree_with_the_exact_oracle(attack, seed):
+    rng = np.random.default_rng(seed)
     queries = random_queries(rng, random_svm(rng, "linear", classes=4).graph(), 0.25, top=2)
     for query, verdict in zip(queries, verdicts(queries, attack=attack), strict=True):
         broken = Verdict.INVALID if attack else None

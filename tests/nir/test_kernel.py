@@ -54,6 +54,15 @@ def test_an_rbf_interval_is_the_true_range():
 
 
 def test_an_rbf_interval_allows_for_cancellation():
-    node = RbfKernel(np.array([[1e9, 0, 0]]), 1.0)(X)
+    node = RbfKernel(np.array([[1e9, 0, 0], [0, 0, 0]]), 1.0)(X)
     (bounds,) = enclose([node], interval.point([1e9 + 1, 0, 0]))
-    assert bounds.lower.item() <= np.exp(-1) <= bounds.upper.item()
+    assert bounds.lower[0, 0] <= np.exp(-1) <= bounds.upper[0, 0]
+
+
+def test_features_far_from_zero_are_moved_without_rounding():
+    vectors = np.array([[1e9 + 0.1, -1e9, 1e9], [1e9 - 0.3, -1e9 - 0.7, 0.1]])
+    node, x = RbfKernel(vectors, 1.0)(X), np.array([1e9, -1e9 + 0.2, 0.3])
+    (found,) = exactly(graph.inline([node])[0].arguments, x)
+    assert list(found) == list(-((exact(vectors) - exact(x)) ** 2).sum(axis=1))
+    (bounds,) = enclose([RbfKernel(vectors[1:], 1.0)(X)], interval.point(x))
+    assert bounds.upper - bounds.lower < 1e-12

@@ -152,25 +152,26 @@ class RbfFeatures(Features):
 
     def region(self, centre: Floats, radius: Floats, tight: bool = False) -> Region:
         z = self.arguments(centre)
-        scale = self.gamma * (self.lengths + (lengths(centre) + lengths(radius))[:, None]) ** 2
+        scale = self.gamma * (self.lengths + self._extent(centre, radius)[:, None]) ** 2
         if tight:
-            reach = self._kernel.weighted_distances(centre, radius)
+            reach = self._pulled_kernel.weighted_distances(self._pulled(centre), radius)
         else:
             distances = np.sqrt(np.maximum(self.epsilon * scale - z, 0) / self.gamma)
-            by_lengths = lengths(radius)[:, None] * distances  # Cauchy and Schwarz.
-            reach = np.minimum(by_lengths, self._reach_by_chords(centre, radius))
+            by_lengths = self._longest_move(radius)[:, None] * distances  # Cauchy and Schwarz.
+            reach = np.minimum(by_lengths, self._reach_by_chords(self._pulled(centre), radius))
         return _region(centre, radius, z, 2 * self.gamma * reach, self.epsilon * scale)
 
     def directions(self, centre: Floats) -> Floats:
-        return 2 * self.gamma * (self.vectors - centre)
+        return 2 * self.gamma * (self._pulled_kernel.vectors - self._pulled(centre))
 
     def gradient(self, slopes: Floats, centre: Floats) -> Floats:
         slopes = 2 * self.gamma * slopes
-        return np.asarray(slopes @ self.vectors - slopes.sum(axis=1, keepdims=True) * centre)
+        shift = slopes.sum(axis=1, keepdims=True) * self._pulled(centre)
+        return np.asarray(slopes @ self._pulled_kernel.vectors - shift)
 
     def motion(self, delta: Floats, centre: Floats) -> Floats:
-        shift = np.vecdot(delta, centre)[:, None]
-        return np.asarray(2 * self.gamma * (delta @ self.vectors.T - shift))
+        shift = np.vecdot(delta, self._pulled(centre))[:, None]
+        return np.asarray(2 * self.gamma * (delta @ self._pulled_kernel.vectors.T - shift))
 
     def value_range(self, region: Region) -> tuple[Floats, Floats]:
         lower = region.lower - self._largest_exponent(region.radius)[:, None] - region.noise
@@ -187,7 +188,23 @@ class RbfFeatures(Features):
         return self._kernel.enclose(boxes) if is_wide.any() else None
 
     def _largest_exponent(self, radius: Floats) -> Floats:
-        return self.gamma * lengths(radius) ** 2 * (1 + self.epsilon) + TINY
+        return self.gamma * self._longest_move(radius) ** 2 * (1 + self.epsilon) + TINY
+
+    def _longest_move(self, radius: Floats) -> Floats:
+        """How far the kernel's argument gets from its value at the centre."""
+        return lengths(radius)
+
+    def _extent(self, centre: Floats, radius: Floats) -> Floats:
+        """Measures the kernel's argument on the box, and the rounding that goes into it."""
+        return lengths(centre) + lengths(radius)
+
+    def _pulled(self, centre: Floats) -> Floats:
+        """The linear functions of `delta` are `2 gamma` times a pulled vector less this."""
+        return centre
+
+    @cached_property
+    def _pulled_kernel(self) -> RbfKernel:
+        return self._kernel
 
     def _reach_by_chords(self, centre: Floats, radius: Floats) -> Floats:
         """At least `radius . |s - centre|`, and close to it where features are at their extremes,
@@ -198,11 +215,12 @@ class RbfFeatures(Features):
         height = np.maximum(left - slope * least, right - slope * most)
         rounding = self.epsilon * (np.maximum(-least, most) + np.abs(centre))
         heights = np.vecdot(radius, height + rounding)[:, None]
-        return np.asarray((radius * slope) @ self.vectors.T + heights)
+        return np.asarray((radius * slope) @ self._pulled_kernel.vectors.T + heights)
 
     @cached_property
     def _extremes(self) -> tuple[Floats, Floats]:
-        return self.vectors.min(axis=0), self.vectors.max(axis=0)
+        vectors = self._pulled_kernel.vectors
+        return vectors.min(axis=0), vectors.max(axis=0)
 
     @cached_property
     def _kernel(self) -> RbfKernel:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from caisar.backends.rabbit.svm.features import DotFeatures, Features, RbfFeatures, Region
+from caisar.backends.rabbit.svm.projection import projected
 from caisar.nir.arrays import Floats, Integers, Mask
 from caisar.nir.graph import Matrix
 from caisar.nir.interval import Interval
@@ -140,8 +141,9 @@ class Margin:
         return height.sum(axis=1) + self.bias + lowest, delta
 
 
-def duel_margins(kernel: Kernel, matrix: Matrix) -> Margins | None:
-    """`matrix @ kernel(x)`. A linear kernel is folded into one vector for each row."""
+def duel_margins(kernel: Kernel, matrix: Matrix, front: Floats | None = None) -> Margins | None:
+    """`matrix @ kernel(x)`, or `matrix @ kernel(front @ x)`. A linear kernel is folded into one
+    vector for each row."""
     weights = sparse.csr_array(matrix)
     count, width = kernel.vectors.shape
     epsilon = (count + width + 2 * weights.shape[0] + 1024) * 2.0**-51
@@ -162,6 +164,8 @@ def duel_margins(kernel: Kernel, matrix: Matrix) -> Margins | None:
         biases, bias_sizes = weights @ offsets, sizes @ np.abs(offsets)
         features = replace(features, vectors=matrix @ vectors, lengths=sizes @ lengths, offset=0.0)
         weights = sizes = sparse.eye_array(weights.shape[0], format="csr")
+    if front is not None:
+        features = projected(features, front)
     if not max(features.lengths.max(), features.gamma, 1 / features.gamma) < ORDINARY:
         return None
     return Margins(features, weights, sizes, biases, bias_sizes)

@@ -20,9 +20,12 @@ from caisar.nir.graph import Node
 from caisar.nir.kernel import Kernel
 from caisar.nir.query import Box, Query
 from caisar.nir.rewrites import contains, lift_signs, weighted_sum
+from caisar.nir.rounding import quietly
 
 _PROBES = 256
 _MAX_WEIGHT = 2**62
+_MAX_PULLED = 2**25
+"""Numbers in the support vectors, once pulled back through a matrix before the kernel."""
 
 
 @dataclass(eq=False)
@@ -30,7 +33,7 @@ class Machine:
     """One execution of an SVM, up to its duels. The queries of all labels share it."""
 
     argument: Node
-    """What the kernel is given."""
+    """What the features are of: the kernel's argument, or that of a matrix before it."""
     duels: Margins
     _jacobian: graph.Matrix | None = None
 
@@ -97,14 +100,33 @@ def has_kernel(*formulas: Formula) -> bool:
 @lru_cache(maxsize=8)
 def _machine(duels: Node) -> Machine | None:
     (kernel,) = duels.arguments
-    margins = _shared_margins(kernel.operator, duels.operator)
-    return None if margins is None else Machine(kernel.arguments[0], margins)
+    (argument,) = kernel.arguments
+    inner, divisors = argument, graph.constant(np.ones(argument.size))
+    if isinstance(argument.operator, graph.Divide):  # As after PCA with whitening.
+        inner, divisors = argument.arguments
+    if isinstance(inner.operator, graph.Linear) and isinstance(divisors.operator, graph.Constant):
+        front = inner.operator, divisors.operator
+        if margins := _shared_margins(kernel.operator, duels.operator, front):
+            return Machine(inner.arguments[0], margins)
+    margins = _shared_margins(kernel.operator, duels.operator, None)
+    return None if margins is None else Machine(argument, margins)
 
 
 @lru_cache(maxsize=8)
-def _shared_margins(kernel: Kernel, duels: graph.Linear) -> Margins | None:
-    """All executions of a model have the same two operators."""
-    return duel_margins(kernel, duels.matrix)
+@quietly
+def _shared_margins(
+    kernel: Kernel, duels: graph.Linear, front: tuple[graph.Linear, graph.Constant] | None
+) -> Margins | None:
+    """All executions of a model have the same operators. `front` is a matrix before the kernel,
+    and the divisors of its rows."""
+    if front is None:
+        return duel_margins(kernel, duels.matrix)
+    matrix, divisors = front[0].matrix, front[1].values
+    if not isinstance(matrix, np.ndarray) or len(kernel.vectors) * matrix.shape[1] > _MAX_PULLED:
+        return None
+    matrix = matrix / divisors.astype(np.float64)[:, None]
+    is_ordinary = divisors.dtype != object and 1 / ORDINARY < np.abs(matrix).max() < ORDINARY
+    return duel_margins(kernel, duels.matrix, matrix) if is_ordinary else None
 
 
 def _problem(
