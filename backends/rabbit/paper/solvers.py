@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.search.highs import loaded
 from caisar.nir.arrays import Floats
 from caisar.nir.errors import InputError
 
@@ -70,16 +71,10 @@ def _by_highs(program: Program, clock: Clock) -> Floats | None:
     def watch(event: Any) -> None:
         event.interrupt(clock.expired())
 
-    highs, matrix, size = highspy.Highs(), program.matrix, len(program.gain)
-    highs.silent()
-    highs.setOptionValue("time_limit", max(clock.left(), 0.0))
-    highs.addVars(size, -1.0 * program.is_real, np.ones(size))
-    highs.changeColsCost(size, np.arange(size), -program.gain)
+    size, rows = len(program.gain), (np.full(len(program.limits), -np.inf), program.limits)
+    x = -1.0 * program.is_real, np.ones(size)
+    highs = loaded(-program.gain, x, program.matrix, rows, clock.left())
     highs.changeColsIntegrality(size, np.arange(size), (~program.is_real).astype(np.uint8))
-    highs.addRows(
-        len(program.limits), np.full(len(program.limits), -np.inf), program.limits,
-        matrix.nnz, matrix.indptr, matrix.indices, matrix.data,
-    )  # fmt: skip
     highs.cbMipInterrupt.subscribe(watch)
     highs.run()
     found = highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
