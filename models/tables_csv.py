@@ -20,6 +20,7 @@ _SAMPLE = 24
 """How many rows decide the separator, the width and where the data begin."""
 _COMMENT = re.compile(r"\s*#(?![A-Z]{1,5}[/!?])")  # A spreadsheet's `#N/A` is no comment.
 _GROUPED = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
+_GROUPED_BY_POINTS = re.compile(_GROUPED.pattern.replace(",[0-9]", r"\.[0-9]"))
 _SUMMARIES = ("total", "totals", "grand total", "sum")
 _MINUS = "\N{MINUS SIGN}"
 
@@ -95,6 +96,9 @@ def _find_table(rows: Iterator[_Row], name: str) -> tuple[list[str], int, Iterat
             break
     while not titles and (head[start].comment or _is_title(head[start].cells, width)):
         start += 1
+    if not titles and _may_be_numbering(head[start], head[start + 1 :]):
+        fix = "head the labels' column `label`; if this row is data, write `1.0` for `1`"
+        raise InputError(f"{name}:{head[start].line}", "this row may only number the columns", fix)
     data = (row for row in chain(head[start:], rows) if not row.comment)
     return titles, len(titles) or width, data
 
@@ -110,7 +114,15 @@ def _is_header(row: _Row, width: int, later: Sequence[_Row]) -> bool:
     words = [cell for cell in cells if not _is_number(cell)]
     counting = any(numbers == [str(i + base) for i in range(len(numbers))] for base in (0, 1))
     is_class = any(word in other.cells for word in words for other in later)
-    return counting and not is_class and (len(numbers) > 7 or "label" in map(str.lower, words))
+    sure = len(numbers) > 7 or "label" in map(str.lower, words) or cells[:2] == ["", "0"]
+    return counting and not is_class and sure
+
+
+def _may_be_numbering(row: _Row, later: Sequence[_Row]) -> bool:
+    """`0,1,2,3` above rows of decimals is how pandas heads an array, but might be data."""
+    counts = len(row.cells) > 3 and row.cells == [str(i) for i in range(len(row.cells))]
+    features = [cell for other in later for cell in other.cells[1:-1]]
+    return counts and bool(features) and not any(cell.strip().isdigit() for cell in features)
 
 
 def _header_merit(cells: Sequence[str]) -> int:
@@ -132,11 +144,19 @@ class _Numbers:
         self._point: str | None = None
         self._comma: tuple[int, str] | None = None
         self._comma_is_decimal = separator == ";"
+        self._point_is_decimal = separator != ";"
+        self._thousands: tuple[int, str] | None = None
+        """A number such as `1.200`, which stands beside one without a point."""
 
     def add(self, line: int, cells: list[str]) -> Floats:
         text = "".join(cells)
         if self._point is None and "." in text:
             self._point = next(cell for cell in cells if "." in cell)
+        if "." in text and not self._point_is_decimal:
+            marked = [cell.strip() for cell in cells if "." in cell]
+            self._point_is_decimal = not all(map(_GROUPED_BY_POINTS.fullmatch, marked))
+            if len(marked) < len(cells) and (padded := [c for c in marked if c.endswith("0")]):
+                self._thousands = self._thousands or (line, padded[0])
         if "," in text:
             marked = [cell for cell in cells if "," in cell]
             self._comma = self._comma or (line, marked[0])
@@ -154,6 +174,11 @@ class _Numbers:
             problem += f", since the file also has `{self._point}`" if self._point else ""
             fix = "write every number with a decimal point and without thousands separators"
             raise InputError(f"{self.name}:{line}", problem, fix)
+        if self._thousands and not self._point_is_decimal:
+            line, cell = self._thousands
+            problem = f"the point in `{cell}` may mark decimals or thousands"
+            fix = "write numbers without thousands separators, or separate the cells by commas"
+            raise InputError(f"{self.name}:{line}", problem, fix)
         return np.array(self._rows)
 
 
@@ -169,7 +194,7 @@ def _read_table(
     labels, lines = [], []
     for line, cells, _ in rows:
         if len(cells) != width:
-            problem = f"this row has {len(cells)} cells, but the table has {width} columns"
+            problem = f"the table has {width} columns, but this row has {len(cells)}"
             raise InputError(f"{name}:{line}", problem, "complete the row, or remove it")
         finite = np.isfinite(numbers.add(line, cells[skipped:place] + cells[place + 1 :]))
         if not finite.all():
@@ -197,6 +222,8 @@ def _bad_cell(place: str, title: str, cell: str, label_unnamed: bool) -> InputEr
     fix = "fill in the value, or remove the row"
     if not cell:
         return InputError(place, f"column {title} is empty", fix)
-    if label_unnamed and cell[0].isalpha() and not _is_number(cell):
+    if any(map(str.isdigit, cell)) and not (cell[0].isalpha() or cell[0] == "#"):
+        fix = "write a plain number such as -1200.5, without thousands separators or units"
+    elif label_unnamed and cell[0].isalpha() and not _is_number(cell):
         fix += "; if this column holds the labels, put it first, head it `label`, or name it"
     return InputError(place, f"column {title} has `{cell[:40]}`, which is not a finite number", fix)

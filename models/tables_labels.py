@@ -1,6 +1,7 @@
 """Where a table's labels are, and how they are spelt. Files and arrays share these rules."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -24,6 +25,19 @@ def label_text(cell: str) -> str:
     return str(int(number)) if number is not None and whole else cell
 
 
+def name_key(name: str) -> str:
+    """What is left of a name without its letter case, its encoding of accents and its spacing."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def find_name(name: str, names: Sequence[str]) -> int | None:
+    """Its position as it is spelt, or else that of the only name with the same key."""
+    if name in names:
+        return names.index(name)
+    alike = [place for place, other in enumerate(names) if name_key(other) == name_key(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
 def label_texts(cells: Sequence[str], where: Callable[[int], str]) -> tuple[str, ...]:
     spellings = {cell: label_text(cell) for cell in dict.fromkeys(cells)}
     for cell, text in spellings.items():
@@ -34,12 +48,12 @@ def label_texts(cells: Sequence[str], where: Callable[[int], str]) -> tuple[str,
 
 def label_column(titles: Sequence[str], width: int, label: str | None, name: str) -> int | None:
     """The column named by `label` (a title, `first`, `last`, a number from 1) or by the header."""
-    folded = [title.casefold() for title in titles]
+    folded = list(map(name_key, titles))
     if label is None:
         named = [folded.index(title) for title in _LABEL_TITLES if title in folded]
         return named[0] if named else 0 if folded and folded[0] in _LIKELY_TITLES else None
     matches = [i for i, title in enumerate(titles) if title == label] or [
-        i for i, title in enumerate(folded) if title == label.casefold()
+        i for i, title in enumerate(folded) if title == name_key(label)
     ]
     if len(matches) > 1:
         raise InputError(name, f"several columns are named `{label}`", "rename all but one")

@@ -14,6 +14,8 @@ from caisar.spec_lang.parser import parse
 
 LIBRARY = Path(stdlib.__file__).parent
 _LIBRARY_ROOTS = (LIBRARY / "prelude", LIBRARY)
+_MOST_BYTES = 2**23
+"""Enough for `SOURCE_BYTES` characters of any kind, so that a longer file is not read whole."""
 _SUFFIXES = (".mlw", ".why", ".mlw.gz", ".why.gz")
 
 
@@ -22,7 +24,7 @@ def read_source(source: Path | str) -> Text:
     if isinstance(source, str):
         text = Text("<theory>", source, Path())
     else:
-        text = Text(str(source), read_text(source), source.parent)
+        text = Text(str(source), read_text(source, _MOST_BYTES), source.parent)
     if len(text.content) > limits.SOURCE_BYTES:
         raise InputError(
             text.name,

@@ -22,7 +22,8 @@ class IdleRows:
     def warnings(self) -> list[str]:
         return [
             f"{place}: the property holds vacuously for the label {label}"
-            f" ({counted(rows, 'row')}): no model has a say; is the label within the label bounds?"
+            f" ({counted(rows, 'row')}): no model has a say;"
+            " is it within the label bounds, and are the labels in the right column?"
             for (_, place, label), rows in self._idle.items()
             if rows
         ]

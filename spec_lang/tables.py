@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from caisar.models.dataset import Dataset
+from caisar.models.tables_labels import find_name, name_key
 from caisar.nir.arrays import Floats
 from caisar.nir.errors import InputError
 from caisar.nir.graph import Graph
 from caisar.spec_lang.diagnostics import counted, listing, suggestion
 from caisar.spec_lang.interrupts import Stuck
 
+_ELSEWHERE = "if the labels are in another column than the first, head it `label`"
 _BY_NAME = "read the data with `read_labelled model file`, which goes by the classes' names"
 
 
@@ -86,11 +88,12 @@ class Table:
                     fix = 'number the labels from 0, or name the classes: `with_classes m "a, b"`'
                     raise InputError(self.place_of(text), problem, fix) from None
             return self
-        classes = {name: index for index, name in enumerate(model.class_names)}
+        names, classes = model.class_names, {}
         for text in self.rows_by_label:
-            if text not in classes:
-                fix = suggestion(text, classes, f"its classes are {listing(classes)}")
+            if (index := find_name(text, names)) is None:
+                fix = suggestion(text, names, f"its classes are {listing(names)}; {_ELSEWHERE}")
                 raise InputError(self.place_of(text), f"{model.name} has no class `{text}`", fix)
+            classes[text] = index
         return replace(self, classes=classes)
 
     def require_class(self, text: str, model: Graph) -> None:
@@ -106,10 +109,13 @@ class Table:
         if not 0 <= index < model.output.size:
             outputs = counted(model.output.size, "output")
             problem = f"the label {text} is not a class of {model.name}, which has {outputs}"
-            raise InputError(self.place_of(text), problem, "labels count from 0")
+            raise InputError(self.place_of(text), problem, f"classes count from 0; {_ELSEWHERE}")
 
     def require_columns(self, model: Graph) -> None:
-        ours, theirs = self.data.columns, model.feature_names
-        if ours != theirs and sorted(ours) == sorted(theirs):
+        theirs = model.feature_names
+        if len(self.data.columns) != len(theirs) or self.data.columns == theirs:
+            return
+        given, wanted = (list(map(name_key, names)) for names in (self.data.columns, theirs))
+        if set(wanted) & {name for name, other in zip(given, wanted, strict=True) if name != other}:
             problem = f"the columns are not in the order that {model.name} expects"
             raise InputError(self.data.name, problem, f"order them as {listing(theirs)}")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from caisar.models.tables_labels import find_name, name_key
 from caisar.nir.arrays import Floats
 from caisar.nir.errors import InputError
 from caisar.spec_lang import props
@@ -126,11 +127,11 @@ def _columns(table: Table, name: str, wildcard: bool) -> list[int]:
         return list(range(table.width))
     if not names:
         raise Stuck(f"{table.data.name} has no column names", "give the file a header line")
-    if name in names:
-        return [names.index(name)]
-    by_prefix = wildcard and name.endswith("*")
-    if found := [i for i, other in enumerate(names) if by_prefix and other.startswith(name[:-1])]:
-        return found
+    if (place := find_name(name, names)) is not None:
+        return [place]
+    for key in (str, name_key) if wildcard and name.endswith("*") else ():
+        if found := [i for i, other in enumerate(names) if key(other).startswith(key(name)[:-1])]:
+            return found
     fix = suggestion(name, names, f"its features are {listing(names)}")
     raise Stuck(f"{table.data.name} has no feature `{name}`", fix)
 

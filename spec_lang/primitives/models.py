@@ -11,7 +11,6 @@ from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.diagnostics import counted, listing, suggestion
 from caisar.spec_lang.interrupts import Stuck
 from caisar.spec_lang.primitives.calling import Operation, on_known, with_machine
-from caisar.spec_lang.props import AnyRow
 
 if TYPE_CHECKING:
     from caisar.spec_lang.evaluator import Evaluator
@@ -26,8 +25,9 @@ def _run(machine: Evaluator, model: Graph, vector: Affine) -> Affine:
         problem = (
             f"{model.name} takes {counted(model.input_size, 'input')}, but is given {vector.size:,}"
         )
-        if any(isinstance(base.operator, AnyRow) for base in vector.terms):
-            raise Stuck(problem, "each row holds a label, then one value for each input")
+        if names := [table.data.name for table in machine.tables if table.width == vector.size]:
+            fix = f"give each row of {names[-1]} a label, one value for each input, and no index"
+            raise Stuck(problem, fix)
         raise Stuck(problem, "give the vector that length, as in `has_length x (input_size m)`")
     machine.executed.append(model)
     return Affine.of(model(vector.node))

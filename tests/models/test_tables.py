@@ -39,6 +39,7 @@ def read(tmp_path, content, label=None, name="rows.csv"):
         'label,"a\nb","c,d",e\n' + CLEAN,
         '"7.0","0,5","-1,25","3"\n"2.0","0,1","2","0,001"',
         ",label,a,b,c\n0,7,0.5,-1.25,3\n1,2,0.1,2,1e-3\n",
+        ",0,1,2,3\n0,7,0.5,-1.25,3\n1,2,0.1,2,1e-3\n",
         "a,b,c,Label\n0.5,-1.25,3,7\n0.1,2,1e-3,2.000e+00\n",
     ],
 )
@@ -64,8 +65,8 @@ def test_the_label_column_can_be_chosen(tmp_path, label):
         (CLEAN + "1,1e999,2,3\n", r"csv:3: column 2 has `1e999`"),
         (CLEAN + "1,½,2,3\n", r"csv:3: column 2"),
         (CLEAN + "1,,2,3\n", r"csv:3: column 2 is empty"),
-        (CLEAN + "1,2,3\n", r"csv:3: this row has 3 cells, but the table has 4"),
-        ("1,2,3\n" + CLEAN, r"csv:1: this row has 3 cells"),
+        (CLEAN + "1,2,3\n", r"csv:3: the table has 4 columns, but this row has 3"),
+        ("1,2,3\n" + CLEAN, r"csv:1: the table has 4 columns"),
         ("1,x,2,3\n" + CLEAN, r"csv:1: column 2 has `x`"),
         (CLEAN + "#N/A,1,2,3\n", r"csv:3: the label is missing"),
         (CLEAN + "Total,1,2,3\n", r"csv:3: `Total` sums up"),
@@ -76,6 +77,9 @@ def test_the_label_column_can_be_chosen(tmp_path, label):
         ("0," + "0.5," * 30 + "7\n", r"labels seem to be in the last column"),
         ('1,"1,234",2\n', r"decimals or thousands"),
         ("1;1,5;1.200\n", r"decimals or thousands"),
+        ("1;950;3\n0;1.200;4\n", r"csv:2: the point in `1.200` may mark decimals or thousands"),
+        ('1,"1,200.5",2\n', r"without thousands separators"),
+        ("0,1,2,3\n7.0,0.5,1.0,3.0\n", r"csv:1: this row may only number the columns"),
     ],
 )
 def test_a_faulty_file_gets_its_line_and_cause(tmp_path, text, message):

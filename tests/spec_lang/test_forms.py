@@ -1,6 +1,7 @@
 """Unusual shapes of goals, with answers worked out by hand; and vacuity and units within them."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -163,3 +164,16 @@ def test_a_theory_can_choose_the_units_of_an_nnet(units, x, y, tmp_path):
     text = f'({units} (read_model "net") @@ make 1 v)[0] = #{y}'
     goal = compiled(floats(f"forall v. v = #{x} -> {text}"), net=read_model(tmp_path / "net.nnet"))
     assert holds_on_grid(goal.claim) and not goal.warnings
+
+
+def test_names_match_whatever_their_case_and_spacing():
+    model = linear_model(np.eye(2), class_names=("caf\u00e9", "True"), feature_names=("a_b", "c"))
+    rows = dataset([[1, 0], [0, 1]], ["Cafe\u0301", "TRUE"], ("A B", "C"))
+    goal = r"""let m = read_model "m" in let d = read_labelled m "d" in
+        column d "a_b" = 0 /\ column_matches d "a_*" 0 /\
+        CSV.forall_ d (fun l x -> (m @@ x)[l] = (1.0:t))"""
+    assert holds_on_grid(compiled(goal, m=model, d=rows).claim)
+    goal = 'CSV.forall_ (read_dataset "d") (fun _ x -> sum (read_model "m" @@ x) = (1.0:t))'
+    for columns in [("C", "A B"), ("c", "other")]:
+        with pytest.raises(InputError, match="not in the order"):
+            compiled(goal, m=model, d=replace(rows, columns=columns))
