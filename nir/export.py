@@ -14,6 +14,8 @@ from caisar.nir.arrays import Exact
 from caisar.nir.curves import Curve
 
 _OPSET, _IR_VERSION = 13, 7
+CURVE_NAMES = {curve: curve.name.capitalize() for curve in Curve if curve is not Curve.SQUARE}
+"""A curve is named after its ONNX operator, which is read and written with no further rule."""
 _BINARY: dict[type[nir.Operator], str] = {
     nir.Add: "Add",
     nir.Subtract: "Sub",
@@ -114,7 +116,7 @@ class _Writer:
             case nir.Map(curve=Curve.SQUARE):
                 return self.emit("Mul", inputs * 2)
             case nir.Map():
-                return self.emit(operator.curve.name.capitalize(), inputs)
+                return self.emit(CURVE_NAMES[operator.curve], inputs)
             case nir.Parameter():
                 raise ValueError("a graph over a dataset's row has no ONNX form until it is given")
         return self.emit(_BINARY[type(operator)], inputs)

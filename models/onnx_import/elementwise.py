@@ -24,6 +24,7 @@ from caisar.models.onnx_import.tensor import (
 )
 from caisar.nir import graph as nir
 from caisar.nir.curves import Curve
+from caisar.nir.export import CURVE_NAMES
 
 MAX_EXPONENT = 64
 _ONE = Tensor.of(1.0)
@@ -115,6 +116,14 @@ def _hard_swish(x: Tensor) -> Tensor:
     return x * clamp(x / 6.0 + 0.5, 0.0, 1.0)
 
 
+def _gelu(call: Call) -> Tensor:
+    """With the two float32 constants of the operator's own function body."""
+    require(call["approximate"] == "tanh", "Gelu is read only with `approximate` set to `tanh`")
+    x, (scale, cubic) = call.tensor(), np.array([2 / np.pi, 0.044715], np.float32).tolist()
+    inner = (x + power(x, 3) * cubic) * Tensor.of(scale).map(Curve.SQRT)
+    return x * (inner.map(Curve.TANH) + 1.0) * 0.5
+
+
 def power(base: Tensor, exponent: int) -> Tensor:
     if exponent < 0:
         return power(base, -exponent).map(Curve.RECIPROCAL)
@@ -187,6 +196,7 @@ def _curve(curve: Curve) -> Rule:
 _sum = _arithmetic(np.add, operator.add)
 
 RULES: dict[str, Rule] = {
+    **{name: _curve(curve) for curve, name in CURVE_NAMES.items()},
     "Add": _sum,
     "Sum": _sum,
     "Sub": _arithmetic(np.subtract, operator.sub),
@@ -215,12 +225,7 @@ RULES: dict[str, Rule] = {
     "Softsign": lambda call: call.tensor() / (absolute(call.tensor()) + 1.0),
     "Swish": lambda call: call.tensor() * (call.tensor() * call["alpha"]).map(Curve.SIGMOID),
     "Mish": lambda call: call.tensor() * _softplus(call.tensor()).map(Curve.TANH),
-    "Sigmoid": _curve(Curve.SIGMOID),
-    "Tanh": _curve(Curve.TANH),
-    "Exp": _curve(Curve.EXP),
-    "Log": _curve(Curve.LOG),
-    "Sqrt": _curve(Curve.SQRT),
-    "Reciprocal": _curve(Curve.RECIPROCAL),
+    "Gelu": _gelu,
     "Greater": _comparison(np.greater, lambda sign: sign.map(Curve.RELU)),
     "Less": _comparison(np.less, lambda sign: (-sign).map(Curve.RELU)),
     "GreaterOrEqual": _comparison(np.greater_equal, lambda sign: _ONE - (-sign).map(Curve.RELU)),

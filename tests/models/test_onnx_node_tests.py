@@ -22,6 +22,7 @@ OUT_OF_SCOPE = (
     "the mode tf_crop_and_resize",
     "the mode half_pixel_symmetric",
     "antialias",
+    "Gelu is read only with",
     "align_corners with this scale",
 )
 LARGEST = 20_000

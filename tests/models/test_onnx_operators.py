@@ -47,6 +47,7 @@ CASES = [
     *(single("Pad", (3, 4), whole(1, 2, 2, 0), mode=mode) for mode in ("edge", "reflect")),
     *(single("DepthToSpace", (1, 8, 2, 3), blocksize=2, mode=mode) for mode in ("DCR", "CRD")),
     single("SpaceToDepth", (1, 2, 4, 6), blocksize=2),
+    single("Gelu", (9,), approximate="tanh", opset=20),
     single("Swish", (4,), alpha=0.5, opset=24),
     single("LeakyRelu", (9,), alpha=2.0),
     single("PRelu", IMAGE, weights(4, 1, 1)),
