@@ -53,6 +53,7 @@ class Problem:
         # Rounded up, so that `middle + half t` covers the box.
         reach = np.maximum(outer.upper - self.middle, self.middle - outer.lower)
         self.half = np.where(reach > 0, np.nextafter(reach, np.inf), 0.0)
+        self.free_inputs = int(np.count_nonzero(self.half))
 
     def lowered(self, numbers: Sequence[int]) -> System:
         """The atoms' margins over the whole graph, without bounds."""

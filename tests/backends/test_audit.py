@@ -9,6 +9,7 @@ from support.queries import fixed_box, samples
 from support.seeds import seeded
 
 from caisar.backends.protocol import Budget, Settings
+from caisar.backends.rabbit.default import methods, survey
 from caisar.backends.rabbit.prover import Rabbit
 from caisar.nir import graph, interval
 from caisar.nir.confirm import confirm, holds
@@ -123,7 +124,10 @@ def test_a_peak_that_is_reached_by_a_hair_is_not_refuted(make, seed):
 
 @each_model
 @seeded(2)
-def test_rows_that_all_fail_by_a_hair_are_not_counted(make, seed):
+@pytest.mark.parametrize("few", [0, 6], ids=["neurons", "boxes"])
+def test_rows_that_all_fail_by_a_hair_are_not_counted(make, seed, few, monkeypatch):
+    for module in (methods, survey):
+        monkeypatch.setattr(module, "FEW", few)
     rng = np.random.default_rng(seed)
     model, rows = make(rng), 0.3 * rng.normal(size=(4, 3)) * [0, 1, 1]
     outputs = [graph.take(model(graph.free(3) + row), [k % 2]) for k, row in enumerate(rows)]

@@ -145,6 +145,7 @@ def test_a_radius_reaches_the_bounds_and_the_folded_system(row):
     system = with_radius(Lowering().system(atoms, np.zeros(1), np.ones(1), None), row)
     tighten(system, Clock())
     assert system.lower[-1] <= 3 and system.upper[-1] >= 7
+    assert system.upper[row] - system.lower[row] >= 4
     assert fold(system).radius[-1] >= 1
 
 
@@ -185,3 +186,25 @@ def test_a_tie_that_stays_undecided_is_not_valid(monkeypatch):
     gap = X * 3.0 - 1.0
     query = Query(fixed_box([0.0], [1.0]), all_of(Atom(gap, 0, False, s) for s in (1, -1)))
     assert results(Rabbit(Settings()), [query])[0].verdict is Verdict.UNKNOWN
+
+
+def test_a_margin_that_only_touches_zero_is_not_settled_by_its_bounds():
+    problem = Problem(Query(fixed_box([-1.0], [1.0]), Atom(X - 1.0, 0, False)), Lowering())
+    problem.bound(problem.executions[0], Clock())
+    assert not problem.known
+
+
+def test_a_sweep_of_lines_charges_for_its_own_rounding():
+    """The second layer cancels so much that intervals are no help."""
+    for weights in np.random.default_rng(0).normal(size=(20, 9)):
+        twice = graph.linear([weights, weights], graph.free(9))
+        atoms = margins_of(graph.linear([[3.0, -2.0]], twice))
+        system = Lowering().system(atoms, np.zeros(9), np.ones(9), None)
+        system = system._replace(radius=np.zeros(system.rows), slack=0.0)
+        tighten(system, Clock())
+        assert Fraction(system.upper[-1]) >= sum(map(Fraction, abs(weights)))
+
+
+def test_a_tree_reports_the_batches_that_it_ran():
+    """Its pace is set by them, and a count that is too high makes it overrun its clock."""
+    assert Tree(fold(system_of(graph.relu(X) + 0.5)), [[0]])._run(IN_TREE, 100, Clock()) == 1

@@ -102,3 +102,9 @@ def test_the_gap_between_twins_has_both_their_radii():
     tighten(whole, Clock())
     system, twins = joint(whole, *paired(whole, executions))
     assert system.radius[twins[twins[:, GAP] >= 0, GAP]].min() >= 0.5
+
+
+def test_the_budget_finds_the_least_value_inside_a_neurons_range():
+    system = folded(graph.relu(X))
+    centred = replace(proposal(system, [0.0, 0.0], 1.0), point=np.array([0.5, 0.0, 0.0]))
+    assert budget.terms(system, centred).sum() <= 0

@@ -15,8 +15,8 @@ from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.cores.counter import Counter
 from caisar.backends.rabbit.cores.findings import Findings
 from caisar.backends.rabbit.cores.logic import Logic
-from caisar.backends.rabbit.default import counting
-from caisar.backends.rabbit.default.methods import Method
+from caisar.backends.rabbit.default import counting, hitting, survey
+from caisar.backends.rabbit.default.methods import Branching, Halving, Method, SharedBudget
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.prover import Rabbit
 from caisar.nir import graph
@@ -59,8 +59,11 @@ def test_the_counter_agrees_with_brute_force(seed, top):
     assert len(counter.worst_case(0, {}, rng)) == most
 
 
-@seeded(4)
-def test_reported_cores_are_true_and_give_the_count(seed):
+@pytest.mark.parametrize("method", [Halving, Branching, SharedBudget])
+@seeded(2)
+def test_reported_cores_are_true_and_give_the_count(seed, method, monkeypatch):
+    monkeypatch.setattr(hitting, "methods_for", lambda pool: [method(pool)])
+    monkeypatch.setattr(survey, "FEW", 6 if method is Halving else 0)
     query = query_of(np.random.default_rng(seed), 6)
     [result] = results(Rabbit(Settings(measure=True)), [query])
     count = result.count

@@ -103,6 +103,10 @@ def test_a_core_leaves_out_the_planes_that_it_does_not_need():
     assert conflicts(planes, Clock())[0] == {0, 2}
 
 
+def test_planes_that_meet_in_one_point_are_no_core():
+    assert not conflicts([Plane(k, np.array([1.0 - 2 * k]), 0.0, 0.0) for k in (0, 1)], Clock())
+
+
 @pytest.mark.parametrize("altern", ALTERNS)
 def test_only_relational_strategies_see_that_two_rows_cannot_fail_together(altern):
     x = graph.relu(graph.free(1) + 2.0) - 2.0

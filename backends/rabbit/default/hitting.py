@@ -8,11 +8,10 @@ import time
 
 import numpy as np
 
-from caisar.backends.rabbit.bounding import budget
 from caisar.backends.rabbit.clock import in_parallel
 from caisar.backends.rabbit.cores.counter import Counter
 from caisar.backends.rabbit.cores.logic import Term
-from caisar.backends.rabbit.default.methods import Branching, Method, Pool, SharedBudget
+from caisar.backends.rabbit.default.methods import Method, Pool, methods_for
 from caisar.backends.rabbit.default.strategy import Work
 from caisar.backends.rabbit.default.survey import Standing
 from caisar.backends.rabbit.search.attack import CLOSE
@@ -68,10 +67,7 @@ class Search:
         self._most, self.seconds_since_gain, self._seconds_in_full = 0, 0.1, 0.1
         if self._cost:
             self._pool = Pool(work, {number: standings[number] for number in self._cost})
-            self._methods.append(Branching(self._pool))
-            runs = problem.runs_of([*self._cost, *problem.constraints()])
-            if all(run.system is None or budget.applies(run.system) for run in runs):
-                self._methods.append(SharedBudget(self._pool))
+            self._methods = methods_for(self._pool)
 
     def step(self, rng: np.random.Generator) -> None:
         start = time.monotonic()

@@ -1,4 +1,4 @@
-"""The two ways to prove a core, each with a record of what it has cost and where it has failed."""
+"""The ways to prove a core, each with a record of what it has cost and where it has failed."""
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from caisar.backends.rabbit.bounding import budget
 from caisar.backends.rabbit.bounding.sharing import share
 from caisar.backends.rabbit.cores.logic import Term
 from caisar.backends.rabbit.default.guide import Guide, overlaps
@@ -14,10 +15,11 @@ from caisar.backends.rabbit.default.survey import Standing
 from caisar.backends.rabbit.lanes import LANES
 from caisar.backends.rabbit.search.attack import Reach
 from caisar.backends.rabbit.splitting.quadratic import attempt
+from caisar.backends.rabbit.splitting.regions import FEW, SEVERAL, refuted_by_boxes
 from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.nir.arrays import Floats, Integers, Mask
 
-_FIRST_SUBPROBLEMS, _FIRST_LEAVES, _MOST_SUBPROBLEMS = 300, 3, 1e9
+_FIRST_SUBPROBLEMS, _FIRST_LEAVES, _FIRST_BOXES, _MOST_SUBPROBLEMS = 300, 3, 3000, 1e9
 _BEFORE_ATTACK, _ATTACK_STEPS = 120, 25
 _LEAST_ROOM = 0.2
 """A tree seldom closes a gap unless the attack leaves this share of it again to spare."""
@@ -118,6 +120,20 @@ class Method:
         """Whether the set now holds a core, and how many cores were found in all."""
         raise NotImplementedError
 
+    def _variants(self, members: Integers, rng: np.random.Generator) -> list[Integers]:
+        """The same rows with other classes, where they look provable."""
+        rivals = [self.pool.rivals(place) or [place] for place in members]
+        sampled = np.array([rng.choice(each, _SAMPLED_VARIANTS) for each in rivals]).T
+        sampled = np.unique(np.sort(sampled), axis=0)
+        distinct: Mask = (np.diff(sampled) > 0).all(axis=1) & (sampled != members).any(axis=1)
+        sampled = np.ascontiguousarray(sampled[distinct])
+        cores, guesses = self.pool.cores.within(np.unique(sampled)), self.guide.guess(sampled)
+        return [
+            sampled[k]
+            for k in np.argsort(-guesses)
+            if guesses[k] > 0.02 and not cores.has_within(sampled[k]) and self.is_new(sampled[k])
+        ][: LANES - 1]
+
 
 class SharedBudget(Method):
     def __init__(self, pool: Pool) -> None:
@@ -188,18 +204,41 @@ class Branching(Method):
                 tree.abandon(root)
         return ceilings
 
-    def _variants(self, members: Integers, rng: np.random.Generator) -> list[Integers]:
-        rivals = [self.pool.rivals(place) or [place] for place in members]
-        sampled = np.array([rng.choice(each, _SAMPLED_VARIANTS) for each in rivals]).T
-        sampled = np.unique(np.sort(sampled), axis=0)
-        distinct: Mask = (np.diff(sampled) > 0).all(axis=1) & (sampled != members).any(axis=1)
-        sampled = np.ascontiguousarray(sampled[distinct])
-        cores, guesses = self.pool.cores.within(np.unique(sampled)), self.guide.guess(sampled)
-        return [
-            sampled[k]
-            for k in np.argsort(-guesses)
-            if guesses[k] > 0.02 and not cores.has_within(sampled[k]) and self.is_new(sampled[k])
-        ][: LANES - 1]
+
+class Halving(Method):
+    """With few inputs, splitting the box proves nearly all that an attack cannot break."""
+
+    def __init__(self, pool: Pool) -> None:
+        alone = np.array([standing.attacked for standing in pool.standings])
+        super().__init__(pool, Guide(alone, pool.matrix), _FIRST_BOXES)
+
+    def _prove(self, members: Integers, rng: np.random.Generator) -> tuple[bool, int]:
+        pool, sets = self.pool, [members, *self._variants(members, rng)]
+        reaches = pool.attack(sets, _ATTACK_STEPS, rng)
+        # Without attacks one set is tried, since a point at which any holds ends the search.
+        ceilings = np.array([reach.loss for reach in reaches] or [0.1])
+        hopeful, refuted = np.flatnonzero(ceilings > 0), np.zeros(len(ceilings), bool)
+        terms = [Term(pool.numbers[place] for place in sets[k]) for k in hopeful]
+        refuted[hopeful] = refuted_by_boxes(pool.work.findings, terms, pool.work.clock, self.effort)
+        for each, ceiling, is_core in zip(sets, ceilings, refuted, strict=False):
+            if is_core:
+                pool.add_core(each)
+            else:
+                self.tried.add(each)
+            reached = min(ceiling, 0.25 if is_core else -0.02)
+            self.guide.learn(each, reached, len(ceilings) ** -0.5)
+        return bool(refuted[0]), int(refuted.sum())
+
+
+def methods_for(pool: Pool) -> list[Method]:
+    problem = pool.problem
+    methods: list[Method] = [Halving(pool)] if problem.free_inputs <= SEVERAL else []
+    if problem.free_inputs > FEW:
+        methods.append(Branching(pool))
+        runs = problem.runs_of([*pool.numbers, *problem.constraints()])
+        if all(run.system is None or budget.applies(run.system) for run in runs):
+            methods.append(SharedBudget(pool))
+    return methods
 
 
 def _worth(members: Integers) -> int:

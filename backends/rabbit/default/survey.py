@@ -12,6 +12,7 @@ from caisar.backends.rabbit.default.guide import planes
 from caisar.backends.rabbit.default.strategy import Work
 from caisar.backends.rabbit.search.attack import CLOSE
 from caisar.backends.rabbit.splitting.quadratic import attempt
+from caisar.backends.rabbit.splitting.regions import FEW, refuted_by_boxes
 from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.nir.arrays import Floats
 from caisar.nir.formula import truth
@@ -57,14 +58,21 @@ def survey(work: Work, row: int, probed: Mapping[int, float]) -> dict[int, Stand
     tree = Tree(share(system), [[k] for k in range(len(numbers))], problem.device)
     tree.bound_roots(clock)
     linear, attacked = tree.bounds, np.array([probed[number] for number in numbers])
-    for k in np.flatnonzero(~tree.refuted & (attacked < 0)).tolist():
-        tree.abandon(k)
-    tree.branch(clock.within(_SECONDS))
+    proved, spell = tree.refuted, clock.within(_SECONDS)
+    if few := problem.free_inputs <= FEW:
+        doubtful = np.flatnonzero(~proved & ~(attacked < 0))
+        terms = [Term([numbers[k]]) for k in doubtful]
+        proved[doubtful] = refuted_by_boxes(findings, terms, spell, np.inf)
+    else:
+        for k in np.flatnonzero(~proved & (attacked < 0)).tolist():
+            tree.abandon(k)
+        tree.branch(spell)
+        proved = tree.refuted
     findings.subproblems += tree.take_visits()
     standings, slopes, rng = {}, planes(system), np.random.default_rng([work.settings.seed, row])
-    for k, (number, refuted) in enumerate(zip(numbers, tree.refuted, strict=True)):
+    for k, (number, refuted) in enumerate(zip(numbers, proved, strict=True)):
         quadratic = linear[k]
-        if not refuted and budget.applies(system) and not clock.expired():
+        if not refuted and not few and budget.applies(system) and not clock.expired():
             outcome = attempt(share(problem.system([[number]])[0]), rng, clock)
             refuted, quadratic = outcome.refuted, outcome.margin
         if refuted:

@@ -213,14 +213,17 @@ def search(
     size: int,
     tally: Tally,
     batches: int,
-) -> tuple[int, int]:
-    """Run so many batches, or until the stack is empty or full, or some subproblem is stuck."""
+) -> tuple[int, int, int]:
+    """Run so many batches, or until the stack is empty or full, or some subproblem is stuck.
+
+    Gives the new size, how many are stuck, and the batches run.
+    """
     stuck = 0
-    for _ in range(batches):
+    for ran in range(batches):
         if stuck or not size or size + MOST_CHILDREN * LANES > len(stack.root):
-            break
+            return size, stuck, ran
         count = min(size, LANES)
         fill_lanes(lanes, stack.states[size - count : size])
         bounds = bound_batch(system, net, lanes, sums, pace, count)
         size, stuck = expand(net, lanes, bounds, stack, size, tally)
-    return size, stuck
+    return size, stuck, batches

@@ -7,15 +7,17 @@ import numpy as np
 from caisar.backends.rabbit.bounding.bounds import tighten
 from caisar.backends.rabbit.bounding.twins import joint, paired
 from caisar.backends.rabbit.clock import Clock
+from caisar.backends.rabbit.cores.findings import Findings
 from caisar.backends.rabbit.cores.logic import Term
 from caisar.backends.rabbit.problem import Problem
 from caisar.backends.rabbit.splitting.splitter import Splitter, used_inputs
 from caisar.backends.rabbit.system import System, UnboundedError
 from caisar.nir import graph
-from caisar.nir.arrays import Integers
+from caisar.nir.arrays import Integers, Mask
 
-_FEW, SEVERAL = 6, 24
+FEW, SEVERAL = 6, 24
 """Splitting inputs beats splitting neurons up to the first number, and may up to the second."""
+_SLICE = 0.005
 _MOST_FORMS = 20_000_000
 """A limit on rows times inputs, since each thread keeps an affine form for every row."""
 
@@ -42,7 +44,20 @@ def splitter_for(problem: Problem, terms: Sequence[Term], clock: Clock) -> Split
 
 def is_favourite(splitter: Splitter) -> bool:
     """Whether it deserves more time than the tree, which bounds two executions apart."""
-    return len(splitter.inputs) <= (SEVERAL if splitter.is_joint else _FEW)
+    return len(splitter.inputs) <= (SEVERAL if splitter.is_joint else FEW)
+
+
+def refuted_by_boxes(findings: Findings, terms: Sequence[Term], clock: Clock, most: float) -> Mask:
+    """The terms that about so many boxes refute. The search ends at a point where one holds."""
+    splitter = splitter_for(findings.problem, terms, clock) if terms else None
+    if splitter is None:
+        return np.zeros(len(terms), bool)
+    while splitter.size and most > 0 and not splitter.candidates and not clock.expired():
+        splitter.branch(clock.within(_SLICE))
+        visits = splitter.take_visits()
+        findings.subproblems += visits
+        most -= visits
+    return splitter.refuted
 
 
 def _compares(problem: Problem, numbers: Sequence[int]) -> bool:

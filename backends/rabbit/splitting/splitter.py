@@ -104,8 +104,8 @@ class Splitter:
         """Search until the clock expires, nothing is open, or a box gives a candidate."""
         while self._boxes and not self.candidates and not clock.expired():
             start = time.monotonic()
-            self._round(min(threads, self.size) if self._most > _HAND else 1)
-            rate = self._most / max(time.monotonic() - start, 1e-6)
+            visits = self._round(min(threads, self.size) if self._most > _HAND else 1)
+            rate = visits / max(time.monotonic() - start, 1e-6)
             self._most = int(np.clip(rate * _SECONDS_A_CALL, 1, min(4 * self._most, 10_000)))
             if self.size and self.size * self._boxes[0].nbytes < _SORTED_BYTES:
                 self._reorder()
@@ -117,7 +117,8 @@ class Splitter:
         else:
             self._boxes.append(self._boxes.pop(self._rng.integers(self.size)))
 
-    def _round(self, hands: int) -> None:
+    def _round(self, hands: int) -> int:
+        """Gives the most boxes that one thread visited."""
         self._desks += [self._new_desk() for _ in range(hands - len(self._desks))]
         taken = self._boxes[-min(_HAND, self._most) * hands :]
         del self._boxes[-len(taken) :]
@@ -142,6 +143,7 @@ class Splitter:
                     lost |= self._parts(left[-1])[0] > 0
         for root in np.flatnonzero(lost).tolist():
             self.abandon(root)
+        return max(visits for _, visits, _ in outcomes.values())
 
     def _parts(self, record: Floats) -> tuple[Floats, Floats, Floats]:
         return parts(record, len(self._task.members), self._system.inputs)

@@ -101,8 +101,7 @@ class Tree:
                 self._branch_together(clock.within(_SECONDS_TOGETHER), hands, pace)
                 continue
             start = time.monotonic()
-            self._run(pace, batches, clock)
-            rate = batches / max(time.monotonic() - start, 1e-6)
+            rate = self._run(pace, batches, clock) / max(time.monotonic() - start, 1e-6)
             batches = int(np.clip(rate * min(_SECONDS_A_CALL, clock.left()), 1, 4 * batches))
 
     def _branch_together(self, clock: Clock, threads: int, pace: Pace) -> None:
@@ -154,9 +153,10 @@ class Tree:
                 new[: self.size] = old[: self.size]
             self.stack = grown
 
-    def _run(self, pace: Pace, batches: int, clock: Clock) -> None:
+    def _run(self, pace: Pace, batches: int, clock: Clock) -> int:
+        """Gives the batches run, which may be fewer."""
         self._reserve(MOST_CHILDREN * LANES)
-        self.size, stuck = search(
+        self.size, stuck, ran = search(
             self.system, self.net, self.lanes, self.sums, paced(pace, self.net, clock),
             self.stack, self.size, self.tally, batches,
         )  # fmt: skip
@@ -179,3 +179,4 @@ class Tree:
             failed.add(int(self.stack.root[self.size - 1]))
         for root in failed:
             self.abandon(root)
+        return ran
