@@ -1,12 +1,17 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support.svms import KERNELS, random_svm
 
 from caisar.models.ovo import write_ovo
 from caisar.models.tables import read_dataset
+from caisar.nir import boxes
 from caisar.nir.errors import InputError
 from caisar.nir.evaluate import values
 from caisar.saver import main
+from caisar.saver.arguments import parse_arguments
+from caisar.saver.regions import regions_of
 
 LINE = "ovo 1 2 linear high 1 low 0 1 1 -0.5"
 """`high` from 0.5 up."""
@@ -92,6 +97,19 @@ def test_regions_from_a_file_are_not_clipped(capsys, tmp_path, domain):
     (tmp_path / "r.txt").write_text("0 1.4\n0.25 1.5\n-3 3\n")
     lines = table(capsys, "m.dat", "d.csv", domain, "from_file", "r.txt")
     assert [line[6] for line in lines[1:4]] == ["low", "high,low", "high,low"]
+
+
+def test_a_region_that_ends_at_a_duel_of_zero_may_give_the_first_class(capsys, tmp_path):
+    (tmp_path / "m.dat").write_text(LINE.replace("-0.5", "-1"))
+    assert table(capsys, "m.dat", "d.csv", "interval", "l_inf", "2")[2][6] == "high,low"
+
+
+def test_the_quick_box_holds_the_true_one():
+    rows = np.random.default_rng(0).uniform(size=(50, 1))
+    data = replace(read_dataset("d.csv"), features=rows)
+    regions = regions_of(parse_arguments(["m.dat", "d.csv"]), data)
+    quick, true = regions.outer(slice(None)), boxes.outer(regions.box, rows)
+    assert (quick.lower <= true.lower).all() and (true.upper <= quick.upper).all()
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,11 @@ def test_a_duel_of_a_linear_svm_is_exact():
     assert np.allclose(bounds.upper, np.abs(weights @ vectors).sum(axis=1))
 
 
-def test_folding_does_not_lose_what_rounding_cancels():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_folding_does_not_lose_what_rounding_cancels(sign):
     y = graph.linear([[1, 1, -1]], graph.linear([[2.0**60], [1], [2.0**60]], X))
-    assert verdicts([Query(fixed_box([0], [1]), Atom(y - 0.75, 0, True))]) == [Verdict.UNKNOWN]
+    query = Query(fixed_box([min(sign, 0)], [max(sign, 0)]), Atom(y - 0.75 * sign, 0, True, sign))
+    assert verdicts([query]) == [Verdict.UNKNOWN]
 
 
 def test_an_undefined_value_gives_no_verdict_even_where_it_cancels():
@@ -119,3 +121,8 @@ def test_a_query_is_dropped_within_a_pass_once_its_time_is_up(rows, monkeypatch)
     prover = IntervalProver(Settings())
     told = [results(prover, [query], seconds)[0].verdict for seconds in (5, 10_000)]
     assert told == [Verdict.TIMEOUT, Verdict.VALID]
+
+
+def test_queries_with_other_assumptions_are_not_batched_together():
+    queries = [Query(fixed_box([0], [1]), TRUE, Atom(X - end, 0, True)) for end in (2.0, -2.0)]
+    assert verdicts(queries) == [Verdict.VALID, Verdict.INVALID]

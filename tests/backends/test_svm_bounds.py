@@ -1,5 +1,7 @@
 """Each bound against sampling."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,7 +11,7 @@ from support.svms import KERNELS
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.svm import forms, quadratic, splitting
 from caisar.backends.rabbit.svm.forms import Expansion
-from caisar.backends.rabbit.svm.margins import duel_margins
+from caisar.backends.rabbit.svm.margins import duel_margins, proves
 from caisar.backends.rabbit.svm.profiles import Exponential, Power
 from caisar.nir import graph
 from caisar.nir.evaluate import values
@@ -161,3 +163,66 @@ def test_rounding_is_not_taken_for_a_margin(kernel, centre):
         assert not margins.interval_bounds(region).item() > 0
         assert not margins.single(0).line_bounds(region).item() > 0
         assert not splitting.is_positive(margins.single(0), point(centre), centre, 4, Clock())
+
+
+LOST = np.array([1e17, -1.0, -1e17])
+"""They add up to -1, and floats say 0."""
+
+
+def is_proved_by_any_bound(margins, centre, radius):
+    margin, centre, radius = margins.single(0), np.array([centre]), np.array([radius])
+    region = margins.features.region(centre, radius)
+    box = Interval(centre - radius, centre + radius)
+    bounds = margins.interval_bounds(region), margin.line_bounds(region), margin.range_bounds(box)
+    return any(proves(bound).any() for bound in bounds)
+
+
+def plus(margins, constants):
+    return margins.combined(sparse.eye_array(len(constants), format="csr"), np.array(constants))
+
+
+def test_intercepts_that_cancel_are_not_taken_for_a_margin():
+    duels = plus(duel_margins(RbfKernel(np.zeros((1, 1)), 1.0), np.full((3, 1), 0.01)), LOST)
+    total = duels.combined(sparse.csr_array(np.ones((1, 3))), np.array([0.5]))
+    assert not is_proved_by_any_bound(total, [0.0], [1.0])
+
+
+def test_the_rounding_of_a_matrix_before_the_kernel_is_not_taken_for_a_margin():
+    linear = duel_margins(LinearKernel(np.ones((1, 3))), np.ones((1, 1)), LOST[:, None])
+    assert not is_proved_by_any_bound(plus(linear, [0.5]), [1.0], [0.0])
+    rbf = duel_margins(RbfKernel(np.zeros((1, 1)), 1.0), np.ones((1, 1)), LOST[None])
+    with np.errstate(all="ignore"):  # Truly 1 / e; floats say 1.
+        assert not is_proved_by_any_bound(plus(rbf, [-0.5]), [1.0] * 3, [0.0] * 3)
+
+
+def test_only_a_finite_positive_bound_proves():
+    assert proves(np.array([0, np.inf, np.nan, 5e-324])).tolist() == [False, False, False, True]
+
+
+@pytest.mark.parametrize("gap", np.linspace(1e-9, 2e-9, 12))
+def test_the_series_allows_for_a_norm_that_cancels(gap):
+    kernel = PolynomialKernel(np.array([[1.0], [1 + gap]]), 1.0, 3, 0.0)
+    margin = duel_margins(kernel, np.array([[1.0, -1.0]])).single(0)
+    region = margin.features.region(np.zeros((1, 1)), np.ones((1, 1)))
+    form = Expansion(margin, region).by_series(np.zeros(1))
+    assert form.matrix.sum() - form.error <= 1 - (1 + gap) ** 3
+
+
+def test_a_cholesky_factor_in_floats_is_not_taken_for_an_exact_one():
+    for a, t in np.random.default_rng(0).uniform(0, 1, (300, 2)):
+        form = np.array([[a, a * t], [a * t, a * t * t]])
+        least = Fraction(form[1, 1]) - Fraction(form[0, 1]) ** 2 / Fraction(a)
+        assert quadratic.certified_minimum(form, np.zeros(2)) <= least
+
+
+def test_the_search_for_shifts_is_not_trusted(monkeypatch):
+    monkeypatch.setattr(quadratic._Search, "advance", lambda *_: np.array([0.0, -0.5]))
+    assert not quadratic.is_positive(forms.Form(np.diag([-2.0, 1]), 0.0), np.zeros(1), Clock())
+
+
+def test_halves_that_were_not_visited_are_not_proved():
+    kernel = RbfKernel(np.array([[0.9]]), 400.0)  # A narrow pit, far from the start.
+    margin = plus(duel_margins(kernel, -np.ones((1, 1))), [0.5]).single(0)
+    box = Interval(-np.ones((1, 1)), np.ones((1, 1)))
+    with np.errstate(all="ignore"):
+        assert not any(splitting.is_positive(margin, box, box.lower, n, Clock()) for n in (1, 2, 9))

@@ -149,3 +149,9 @@ def test_an_undefined_input_is_not_proved():
     y = model(graph.constant(1.0) / x)
     box = fixed_box([-1.0] * 3, [1.0] * 3)
     assert Verdict.VALID not in verdicts([Query(box, loses(y, label)) for label in range(3)])
+
+
+def test_a_point_that_only_floats_call_a_violation_is_no_counterexample():
+    duel = line_duels([[1.0, 1.0]], [-1.0])  # At this point it is -2^-60, and floats say 0.
+    query = Query(fixed_box([1.0, -(2.0**-60)], [1.0, -(2.0**-60)]), Atom(duel, 0, strict=False))
+    assert verdicts([query]) == [None]

@@ -92,3 +92,25 @@ def test_batched_truth_equals_the_definition(seed):
     for i in range(20):
         known = dict(zip(gates.atoms, states(atoms, i), strict=True))
         assert states(found, i) == truth(formulas, known.get)
+
+
+def test_a_witness_claims_nothing_that_cannot_be_told():
+    box, untold = fixed_box([0], [1]), Atom(graph.mapped(Curve.LOG, -X), 0, strict=False)
+    assert confirm(Query(box, TRUE, assumption=untold), np.array([0.3])) is None
+    witness = confirm(Query(box, untold, failures=(untold,)), np.array([0.3]))
+    assert not witness.violates and not witness.failures
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_strict_and_weak_atoms_at_and_next_to_a_tie(sign):
+    nodes = X - 0.1, X / 3.0 * 3.0 - X + 1e-30  # Intervals settle the first, rationals the second.
+    formulas = [Atom(node, 0, strict, sign) for node in nodes for strict in (True, False)]
+    assert holds(formulas, np.array([0.1])) == [False, True, sign > 0, sign > 0]
+    gates = circuit(tuple(formulas[:2]))
+    known = gates.atom_truth([Interval(np.zeros((1, 1)), np.zeros((1, 1)))], 1)
+    assert known.sure.tolist() == known.possible.tolist() == [[False, True]]
+
+
+def test_the_floats_next_to_a_rational_end_are_on_their_own_sides():
+    box = fixed_box([TENTH], [1])
+    assert [boxes.contains(box, np.array([x])) for x in (np.nextafter(0.1, 0), 0.1)] == [0, 1]

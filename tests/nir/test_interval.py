@@ -141,3 +141,11 @@ def test_matrix_products_of_whole_numbers_and_of_zeros_are_exact():
 def test_an_unbounded_element_spoils_only_the_rows_that_use_it():
     result = interval.matmul(np.eye(2), between([-np.inf, 1], [np.inf, 2]))
     assert result.is_unbounded.tolist() == [True, False]
+
+
+def test_matrix_products_round_their_radius_up_and_keep_negative_sums():
+    rng = np.random.default_rng(0)
+    matrix, reach = rng.uniform(size=(40, 5)), rng.uniform(size=5) * [0, 1, 1, 1, 1]
+    lower, upper = ends(interval.matmul(matrix, Interval(-reach, reach)))
+    exact = np.vectorize(Fraction)(matrix) @ np.vectorize(Fraction)(reach)
+    assert (np.array(lower, object) <= -exact).all() and (exact <= np.array(upper, object)).all()

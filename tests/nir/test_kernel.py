@@ -1,3 +1,4 @@
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -53,15 +54,22 @@ def test_an_rbf_interval_is_the_true_range():
     assert bounds.upper.item() == pytest.approx(np.exp(-0.5 * (1 + 1 + 0)))
 
 
-def test_an_rbf_interval_allows_for_cancellation():
-    node = RbfKernel(np.array([[1e9, 0, 0], [0, 0, 0]]), 1.0)(X)
-    (bounds,) = enclose([node], interval.point([1e9 + 1, 0, 0]))
-    assert bounds.lower[0, 0] <= np.exp(-1) <= bounds.upper[0, 0]
+@pytest.mark.parametrize(("spread", "width"), [(1e7, 0.0), (8.0, 1e-300)])
+def test_an_rbf_interval_allows_for_rounding(spread, width):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(0, spread, (20, 3)) * [1, 1, 0]
+    points = (vectors + rng.normal(0, 8, (20, 3))) * [1, 1, 0]
+    (bounds,) = enclose(
+        [RbfKernel(vectors, 1.0)(X)], Interval(points, points + np.eye(3)[2] * width)
+    )
+    for i, square in enumerate(((exact(vectors) - exact(points)) ** 2).sum(axis=1)):
+        value = (-Decimal(square.numerator) / square.denominator).exp()
+        assert Decimal(bounds.lower[i, i]) <= value <= Decimal(bounds.upper[i, i])
 
 
 def test_features_far_from_zero_are_moved_without_rounding():
-    vectors = np.array([[1e9 + 0.1, -1e9, 1e9], [1e9 - 0.3, -1e9 - 0.7, 0.1]])
-    node, x = RbfKernel(vectors, 1.0)(X), np.array([1e9, -1e9 + 0.2, 0.3])
+    vectors = np.array([[1e9 + 0.1, -1e9, 1e9], [1e9 - 0.3, -1e9 - 0.7, 100.1]])
+    node, x = RbfKernel(vectors, 1.0)(X), np.array([1e9, -1e9 + 0.2, 100.3])
     (found,) = exactly(graph.inline([node])[0].arguments, x)
     assert list(found) == list(-((exact(vectors) - exact(x)) ** 2).sum(axis=1))
     (bounds,) = enclose([RbfKernel(vectors[1:], 1.0)(X)], interval.point(x))
