@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from caisar.nir.errors import InputError
 from caisar.spec_lang import props
+from caisar.spec_lang.affine import Affine
 from caisar.spec_lang.context import Context, RowGroup
 from caisar.spec_lang.diagnostics import error_at
 from caisar.spec_lang.goal import Claim, Obligation
 from caisar.spec_lang.obligations import Part, note_complement, obligations, together
-from caisar.spec_lang.props import ForReals, Gate, Prop, Rows, Symbolic, Test, Variable
+from caisar.spec_lang.props import ForReals, Gate, Prop, Relation, Rows, Symbolic, Test, Variable
 from caisar.spec_lang.region import UnboundedError, constant_box, is_on_inputs
 from caisar.spec_lang.row_regions import empty_row
 
@@ -66,11 +67,18 @@ def _own_box(quantifier: ForReals, context: Context) -> list[Test]:
         body = body.body
     if not (isinstance(body, Gate) and body.is_or):
         return []
-    premises = _beside(body, replace(context, hypotheses=())).hypotheses
+    own = _beside(body, replace(context, hypotheses=(), escapes=()))
+    # Under `not exists`, the bounds are not marked as premises.
+    premises = own.hypotheses or props.conjuncts(*map(props.negate, own.escapes))
     box, crossed = constant_box(variable.node, premises)
-    if crossed and variable.row:
-        raise empty_row(variable.row, f"the bounds on `{variable.name}` cross")
-    return [] if crossed else box
+    if not crossed:
+        return box
+    reason = f"the bounds on `{variable.name}` cross"
+    if variable.row and own.hypotheses:
+        raise empty_row(variable.row, reason)
+    place = variable.row or variable.span.place
+    context.warnings.append(f"{place}: this part of the goal holds vacuously: {reason}")
+    return [Test(Affine.of(variable.node), Relation.ZERO)]  # The body is true at any point.
 
 
 def _entered(quantifier: ForReals, context: Context) -> Context:

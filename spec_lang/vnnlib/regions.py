@@ -58,6 +58,15 @@ class _Case:
                 return None
         return _Case(bounds, tuple(rest))
 
+    def has_no_room(self, size: int) -> bool:
+        """Whether a strict bound touches the opposite one."""
+        strict = [part for part in self.rest if isinstance(part, Comparison) and part.strict]
+        return any(
+            self.bounds[side[0], -part.sign] == part.threshold
+            for part in strict
+            if (side := _side(part, size))
+        )
+
 
 def split(condition: Condition, size: int, place: str) -> list[Region]:
     """The condition holds exactly where that of some region holds within the region's box."""
@@ -68,7 +77,7 @@ def split(condition: Condition, size: int, place: str) -> list[Region]:
         case = waiting.popleft()
         position = _choice(case, size, limits.CASES - made, place)
         if position is None:
-            done.append(case)
+            done += [] if case.has_no_room(size) else [case]
             continue
         alternatives = members(case.rest[position], every=False)
         made += len(alternatives)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx.helper import make_node, make_tensor
 from scipy import sparse
-from support.onnx_models import assert_read_as_run, model_of
+from support.onnx_models import assert_read_as_run, evaluate, model_of, run
 
 from caisar.models.onnx_import.reader import RULES
 from caisar.nir import graph as nir
@@ -187,3 +187,14 @@ def test_pooling_with_random_attributes(operator, seed):
     if operator == "AveragePool":
         attributes["count_include_pad"] = int(rng.integers(2))
     assert_read_as_run(single(operator, (1, 2, *sizes), opset=22, **attributes), high=0.5)
+
+
+@pytest.mark.parametrize("name", ["Less", "LessOrEqual", "Equal", "GreaterOrEqual", "Greater"])
+def test_comparisons_are_right_at_a_tie(name):
+    nodes = [
+        make_node(name, ["x", "one"], ["truth"]),
+        make_node("Where", ["truth", "one", "zero"], ["y"]),
+    ]
+    model = model_of(nodes, {"x": (3,)}, {"one": np.float32(1), "zero": np.float32(0)})
+    x = [0.0, 1.0, 2.0]
+    assert evaluate(assert_read_as_run(model), x).tolist() == run(model, x).tolist()

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.theories import compiled, dataset, holds_on_grid, linear_model, theory
+from support.theories import compiled, dataset, holds_on_grid, linear_model, only_query, theory
 
 import caisar
 from caisar.models.readers import read_model
+from caisar.nir import graph
+from caisar.nir.curves import Curve
 from caisar.nir.errors import InputError
+from caisar.nir.formula import FALSE
 from caisar.spec_lang.vnnlib import compile_vnnlib
 
 ROWS, LABELS = np.array([[0.9, 0.1], [0.1, 0.9], [0.55, 0.45], [0.2, 0.8]]), [0, 1, 0, 0]
@@ -177,3 +180,61 @@ def test_names_match_whatever_their_case_and_spacing():
     for columns in [("C", "A B"), ("c", "other")]:
         with pytest.raises(InputError, match="not in the order"):
             compiled(goal, m=model, d=replace(rows, columns=columns))
+
+
+# Each shortcut of the compiler, on a goal whose answer changes if it is taken wrongly.
+SHORTCUTS = floats("""
+  predicate unit (v: t) = #0 .<= v .<= #1
+  constant d: dataset = read_dataset "d"
+  predicate exceeded (z: t) (_: int) (x: vector t) = exists e. unit e /\\ e .> x[0] .+ z
+""")
+
+
+def goal_of(text, **resources):
+    return compiled(floats(text), SHORTCUTS, d=dataset([[0], [0.5], [1]], [0, 0, 0]), **resources)
+
+
+@pytest.mark.parametrize(
+    ("text", "holds"),
+    [
+        ("forall z. unit z -> count d (exceeded z) <= 1", False),
+        ("forall z. unit z -> count d (exceeded z) <= 2", True),
+        ("forall z. unit z -> 2 * count d (fun _ x -> x[0] .>= z) >= 3", False),
+        ("forall z. unit z -> 2 * count d (fun _ x -> x[0] .>= z) >= 1", True),
+        ("forall x y. unit x -> is_int y -> abs (y .- x) .<= #0.5 -> y = x", False),
+        (r"forall v. v = #0.5 \/ v = #1 -> count d (fun _ x -> x[0] .< v) >= 2", False),
+        (
+            r"""forall z. unit z -> ((forall x. #1 .<= x .<= #0 -> x .< z) /\ z .< #1)
+                \/ (forall y. unit y -> y .> z)""",
+            False,
+        ),
+        ("forall x y. x = #3 -> unit y -> x ./ #3 .+ y .>= #1", True),
+        ("forall v. unit v -> (if v .< #0.5 then #0.5 else min v #0.25) = #0.25", False),
+        ("forall x. unit x -> max x #0.5 .* #-1 .<= #-0.5", True),
+    ],
+)
+def test_a_shortcut_keeps_the_answer(text, holds):
+    assert holds_on_grid(goal_of(text).claim, 0.5) is holds
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("forall x. x .* x .<= #1", "`x` has no lower bound"),
+        (
+            """forall x. has_length x 3 -> unit x[0] ->
+               let s = #2 .* x[0] .+ x[1] in s .* s .<= #4""",
+            r"`x\[1\]` has no lower bound",
+        ),
+        ("forall x. unit x -> is_int (#2 .* x) -> x <> #0.5", "`is_int` can only be"),
+    ],
+)
+def test_nothing_is_assumed_that_was_not_written(text, message):
+    with pytest.raises(InputError, match=message):
+        goal_of(text)
+
+
+def test_bounds_too_close_to_tell_apart_are_not_taken_to_cross():
+    twice = graph.mapped(Curve.SIGMOID, graph.take(graph.free(1), [0, 0]))
+    text = 'let y = read_model "m" @@ make 1 #1 in forall v. y[0] .<= v .<= y[1] -> v .> #1'
+    assert only_query(goal_of(text, m=graph.Graph(1, twice))).violation != FALSE

@@ -109,10 +109,16 @@ def test_many_disjunctions_are_not_multiplied_out(read):
     assert max(len(list(subformulas([part.query.violation]))) for part in parts) < 200
 
 
-def test_an_empty_box_is_unsat_with_a_warning(read):
-    goal = read(HEAD + BOX + "(assert (>= X_0 2))")
+@pytest.mark.parametrize("bound", ["(>= X_0 2)", "(> X_0 1)", "(< X_1 -1)"])
+def test_an_empty_box_is_unsat_with_a_warning(bound, read):
+    goal = read(f"{HEAD}{BOX}(assert {bound})")
     assert (goal.claim.needed, goal.claim.parts) == (0, ())
     assert "vacuously" in goal.warnings[0]
+
+
+@pytest.mark.parametrize("bound", ["(>= X_0 1)", "(<= X_0 -1)"])
+def test_bounds_that_touch_leave_a_point(bound, read):
+    assert len(read(f"{HEAD}{BOX}(assert {bound})").claim.parts) == 1
 
 
 def test_a_witness_shows_real_outputs_where_floats_would_cancel(read):
