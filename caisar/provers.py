@@ -1,7 +1,7 @@
-"""Which provers there are: ours, and those under the entry-point group `caisar.provers`."""
+"""Which provers there are: ours, the outside ones in the catalogue, and plug-ins."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pkgutil import resolve_name
 
@@ -68,14 +68,27 @@ class Choice:
 
 
 def entries() -> Iterator[Entry]:
-    yield from (Entry(name, target) for name, target in BUILT_IN.items())
-    from importlib.metadata import entry_points  # Slow, and not needed for our own provers.
+    """Of two with one name, the first. Each source is read only if the search gets that far."""
+    taken = set()
+    for source in (BUILT_IN.items, _catalogued, _plugged_in):
+        for name, target in source():
+            if name.lower() not in taken:
+                taken.add(name.lower())
+                yield Entry(name, target)
 
-    taken = {name.lower() for name in BUILT_IN}
-    for point in sorted(entry_points(group=GROUP), key=lambda point: point.name.lower()):
-        if point.name.lower() not in taken:
-            taken.add(point.name.lower())
-            yield Entry(point.name, f"{point.module}:{point.attr}")
+
+def _catalogued() -> Iterable[tuple[str, str]]:
+    from caisar.backends.external import catalogue
+
+    for attribute, value in vars(catalogue).items():
+        if isinstance(value, catalogue.Outside):
+            yield value.name, f"{catalogue.__name__}:{attribute}"
+
+
+def _plugged_in() -> Iterable[tuple[str, str]]:
+    from importlib.metadata import entry_points
+
+    return sorted((p.name, f"{p.module}:{p.attr}") for p in entry_points(group=GROUP))
 
 
 def choose(options: Options) -> Choice:

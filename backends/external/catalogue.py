@@ -1,4 +1,4 @@
-"""The outside provers, as data. These are the entry points, so nothing heavy is imported."""
+"""The outside provers, as data. Each one defined here is offered, so nothing heavy is imported."""
 
 from __future__ import annotations
 
@@ -16,14 +16,20 @@ _NUMBER = r"([-+]?[\d.]+(?:[eE][-+]?\d+)?)"
 
 
 @dataclass(frozen=True)
-class Verifier:
+class Outside:
+    """Called with `Settings`, it makes a prover; and it has a `version()`, as a plug-in may."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Verifier(Outside):
     """A program that reads ONNX and VNN-LIB.
 
     The arguments may hold {model}, {query}, {seconds}, {threads} and {device}. The patterns are
     looked for line by line in what it prints, and in `result.txt` if it writes that file.
     """
 
-    name: str
     program: Program
     arguments: tuple[str, ...]
     unsat: str
@@ -48,10 +54,9 @@ class Verifier:
 
 
 @dataclass(frozen=True)
-class Solver:
+class Solver(Outside):
     """An SMT solver, for which Why3 writes the problem with that driver."""
 
-    name: str
     program: Program
     driver: str
     arguments: tuple[str, ...]
@@ -66,11 +71,11 @@ class Solver:
         return self.program.version() if WHY3.command() else None
 
 
-class _AutoLirpa:
+class _AutoLirpa(Outside):
     def __call__(self, settings: Settings) -> Prover:
         from caisar.backends.external.lirpa import LirpaProver
 
-        return LirpaProver("auto_LiRPA", settings)
+        return LirpaProver(self.name, settings)
 
     def version(self) -> str | None:
         if util.find_spec("auto_LiRPA") is None:
@@ -137,7 +142,7 @@ PYRAT = Verifier(
     sat=r"^\s*Result = False\b",
     undecided=r"^\s*Result = (Unknown|Timeout)\b",
 )
-AUTO_LIRPA = _AutoLirpa()
+AUTO_LIRPA = _AutoLirpa("auto_LiRPA")
 
 WHY3 = Program("CAISAR_WHY3", "why3")
 Z3 = Solver("Z3", Program("CAISAR_Z3", "z3"), "z3_471", ("-smt2", "-T:{seconds}", "{file}"))

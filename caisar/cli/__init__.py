@@ -1,6 +1,5 @@
 """The command line. Each command reads its arguments, calls the Python API and prints."""
 
-import gc
 import io
 import os
 import signal
@@ -11,8 +10,6 @@ from typing import NoReturn
 from caisar.nir.errors import CaisarError, InputError
 
 BAD_INPUT, UNDECIDED = 2, 3
-YOUNG_OBJECTS = 100_000
-"""Between two collections. At Python's own 700, they slow the imports and find nothing."""
 
 
 def run(arguments: list[str]) -> int:
@@ -46,7 +43,6 @@ def main() -> NoReturn:
     with suppress(KeyboardInterrupt):
         _handle_signals()
         _prepare_streams()
-        gc.set_threshold(YOUNG_OBJECTS)
         status = run(sys.argv[1:])
         for stream in (sys.stdout, sys.stderr):
             with suppress(OSError):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,13 @@ import numpy as np
 
 from caisar.measures.classifier import Classifier
 from caisar.measures.setup import DEFAULT_STEPS, Setup, require_radii
+from caisar.nir.arrays import Integers
 from caisar.nir.errors import InputError
 from caisar.nir.result import Verdict
 from caisar.options import Options
 from caisar.results import Overview, TabularReport
 from caisar.scheduling.limits import Stopped
+from caisar.scheduling.outcome import DECIDED
 from caisar.scheduling.session import Session, Watcher, session
 from caisar.scheduling.tally import Gate
 
@@ -26,7 +29,7 @@ PLOT_POINTS = 400
 PERCENTILES = (0, 10, 25, 50, 75, 90, 100)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RowRadius:
     """The radius at which the row first goes wrong lies between the two."""
 
@@ -43,7 +46,7 @@ class RadiusReport(TabularReport):
     up_to: float = 0.0
 
     def records(self) -> list[dict[str, Any]]:
-        return [asdict(radius) for radius in self.radii]
+        return [{"row": r.row, "certified": r.certified, "broken": r.broken} for r in self.radii]
 
     def overview(self) -> Overview | None:
         if not self.radii:
@@ -56,7 +59,9 @@ class RadiusReport(TabularReport):
             for percentile, low, high in zip(PERCENTILES, certified, broken, strict=True)
         ]
         wrong = sum(radius.broken == 0 for radius in self.radii)
-        note = f"{len(self.radii)} rows, {wrong} wrong unperturbed; tried up to {self.up_to:g}."
+        # Radius 0 is the last that a search tries.
+        found = "the search was cut short" if self.stopped else f"{wrong} wrong unperturbed"
+        note = f"{len(self.radii)} rows, {found}; tried up to {self.up_to:g}."
         return Overview(
             ("percentile", "certified", "broken"), rows, [note, *self.faults], self.plot
         )
@@ -82,31 +87,35 @@ class RadiusReport(TabularReport):
 
 
 class Search:
-    """One row's two bisections, over the whole numbers up to `top`.
+    """Two bisections for each row, over the whole numbers up to `top`.
 
     They probe the same radii until one is left undecided; then one goes on below it, for proofs,
     and the other above it, for witnesses.
     """
 
-    def __init__(self, top: int) -> None:
-        self.certified, self.broken = -1, top + 1
-        self._undecided: list[int] = []
+    def __init__(self, rows: int, top: int) -> None:
+        self._top = top
+        self.certified, self.broken = np.full(rows, -1), np.full(rows, top + 1)
+        self._first_open, self._last_open = self.broken.copy(), self.certified.copy()
+        """The ends of the undecided probes, or crossed where there are none."""
 
-    def probes(self) -> set[int]:
-        inside = [x for x in self._undecided if self.certified < x < self.broken]
-        gaps = (
-            (self.certified, min(inside, default=self.broken)),
-            (max(inside, default=self.certified), self.broken),
-        )
-        return {(low + high) // 2 for low, high in gaps if high - low > 1}
+    def probes(self) -> tuple[Integers, Integers]:
+        """The rows, in order, and the point to try for each."""
+        split = (self.certified < self._first_open) & (self._last_open < self.broken)
+        split &= self._first_open <= self._last_open
+        self._first_open[~split], self._last_open[~split] = self._top + 1, -1
+        low = np.column_stack([self.certified, np.where(split, self._last_open, self.broken)])
+        high = np.column_stack([np.where(split, self._first_open, self.broken), self.broken])
+        rows, gaps = np.nonzero(high - low > 1)
+        return rows, (low + high)[rows, gaps] // 2
 
-    def learn(self, probe: int, verdict: Verdict) -> None:
-        if verdict is Verdict.VALID:
-            self.certified = max(self.certified, probe)
-        elif verdict is Verdict.INVALID:
-            self.broken = min(self.broken, probe)
-        else:
-            self._undecided.append(probe)
+    def learn(self, rows: Integers, points: Integers, verdicts: Sequence[Verdict]) -> None:
+        valid, invalid = (np.array([v is one for v in verdicts]) for one in DECIDED)
+        np.maximum.at(self.certified, rows[valid], points[valid])
+        np.minimum.at(self.broken, rows[invalid], points[invalid])
+        undecided = ~(valid | invalid)
+        np.minimum.at(self._first_open, rows[undecided], points[undecided])
+        np.maximum.at(self._last_open, rows[undecided], points[undecided])
 
 
 def radius(
@@ -136,26 +145,24 @@ def radius(
         if widest == 0:
             raise InputError("--up-to", "there is no range to search", "give a radius above 0")
         unit = widest / 2**steps
-        searches = [Search(2**steps) for _ in classifier.rows]
-        _bisect(run, classifier, searches, unit)
+        search = Search(len(classifier.rows), 2**steps)
+        _bisect(run, classifier, search, unit)
+        ends = zip(search.certified.tolist(), search.broken.tolist(), strict=True)
         radii = tuple(
             RowRadius(
-                row,
-                search.certified * unit if search.certified >= 0 else None,
-                search.broken * unit if search.broken <= 2**steps else None,
+                row, low * unit if low >= 0 else None, high * unit if high <= 2**steps else None
             )
-            for row, search in enumerate(searches)
+            for row, (low, high) in enumerate(ends)
         )
         return run.report(RadiusReport, (), radii=radii, up_to=widest)
 
 
-def _bisect(run: Session, classifier: Classifier, searches: list[Search], unit: float) -> None:
-    """Narrow the searches until they close or the run is stopped."""
-    while not run.stopped and not run.faults:
-        probes = [(row, x) for row, search in enumerate(searches) for x in sorted(search.probes())]
-        if not probes:
+def _bisect(run: Session, classifier: Classifier, search: Search, unit: float) -> None:
+    """Narrow the search until it closes or the run is stopped."""
+    while not run.stopped:
+        rows, points = search.probes()
+        if not len(rows):
             break
-        rows, points = np.array(probes).T
         try:
             goal = run.load(partial(classifier.radii_goal, rows, points * unit))
         except Stopped as stop:
@@ -163,5 +170,7 @@ def _bisect(run: Session, classifier: Classifier, searches: list[Search], unit: 
             break
         [tally] = run.settle([goal])
         assert isinstance(tally.counter, Gate)
-        for (row, probe), part in zip(probes, tally.counter.parts, strict=True):
-            searches[row].learn(probe, part.verdict)
+        verdicts = [part.verdict for part in tally.counter.parts]
+        search.learn(rows, points, verdicts)
+        if run.faults and not set(verdicts) & set(DECIDED):  # The prover is of no use here.
+            break

@@ -151,9 +151,9 @@ def test_each_rows_radius_is_bracketed():
 
 @pytest.mark.parametrize("proved, broken", [(-1, 0), (3, 4), (3, 40), (-1, 65), (20, 33), (64, 65)])
 def test_the_search_finds_both_edges_of_an_undecided_range(proved, broken):
-    search = Search(64)
-    while probes := search.probes():
-        for x in probes:
-            verdict = Verdict.INVALID if x >= broken else Verdict.TIMEOUT
-            search.learn(x, Verdict.VALID if x <= proved else verdict)
-    assert (search.certified, search.broken) == (proved, broken)
+    search = Search(2, 64)
+    while len((probes := search.probes())[0]):
+        edges = np.array([[proved, broken], [9, 10]])[probes[0]]
+        verdicts = np.where(probes[1] >= edges[:, 1], Verdict.INVALID, Verdict.TIMEOUT)
+        search.learn(*probes, np.where(probes[1] <= edges[:, 0], Verdict.VALID, verdicts))
+    assert (search.certified.tolist(), search.broken.tolist()) == ([proved, 9], [broken, 10])

@@ -1,7 +1,16 @@
+from dataclasses import replace
+from functools import partial
+
 import pytest
-from app.scripted import Do, prove, rows_goal
+from app.scripted import BOX, VIOLATION, Do, obligation, prove, rows_goal
+from support.queries import fixed_box
 
 from caisar import InputError, Verdict
+from caisar.backends.protocol import Settings
+from caisar.nir.formula import Atom
+from caisar.provers import Choice
+from caisar.scheduling.journal import Journal
+from caisar.scheduling.outcome import Outcome
 
 ACTIONS = [Do.PROVE, Do.REFUTE, Do.GIVE_UP, Do.PROVE]
 
@@ -30,6 +39,28 @@ def test_a_changed_row_is_not_answered_from_the_record(resumed):
     result, asked = resumed([Do.REFUTE, *ACTIONS[1:]])
     assert asked == [0, 2]
     assert result.rows[0].verdict is Verdict.INVALID
+
+
+def test_each_part_of_a_query_and_the_prover_is_in_the_key(tmp_path):
+    given, other = obligation(Do.PROVE), Atom(VIOLATION.node, 0, strict=False)
+    choice = Choice("Scripted", "", "1", Settings())
+    journal = partial(Journal, tmp_path / "record", warn=pytest.fail)
+    journal(choice).record(given, Outcome(Verdict.VALID, trusted="Scripted"))
+    assert journal(choice).recall(given).trusted == "Scripted"
+    assert journal(replace(choice, version="2")).recall(given) is None
+    boxes = fixed_box([0], [2]), fixed_box([-1], [1]), replace(BOX, integral=(0,))
+    for change in [{"violation": other}, {"assumption": other}, *({"box": b} for b in boxes)]:
+        assert journal(choice).recall(replace(given, query=replace(given.query, **change))) is None
+
+
+def test_a_full_disk_stops_the_record_and_not_the_run(tmp_path):
+    warnings, record = [], tmp_path / "record"
+    journal = Journal(record, Choice("Scripted", "", "1", Settings()), warnings.append)
+    record.unlink()
+    record.mkdir()
+    for row in range(2):
+        journal.record(obligation(Do.PROVE, row), Outcome(Verdict.VALID))
+    assert len(warnings) == 1 and "no more results are recorded" in warnings[0]
 
 
 def test_half_a_line_from_a_killed_run_is_redone(resumed, tmp_path):

@@ -1,6 +1,7 @@
 import os
 import pickle
 import signal
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -18,7 +19,9 @@ from app.scripted import (
 )
 from support.graphs import random_network
 
-from caisar import InputError, Setup, Verdict
+from caisar import InputError, Options, Setup, Verdict, provers
+from caisar.backends.external import catalogue
+from caisar.backends.external.programs import Program
 from caisar.measures.classifier import Classifier
 from caisar.nir.query import Query
 from caisar.results import Bracket
@@ -95,6 +98,12 @@ def test_a_refusal_names_a_prover_that_can():
     assert result.verdict is Verdict.UNKNOWN
     assert "Scripted cannot handle this: it has no row; try --prover" in result.reason
     assert "interval" in result.reason
+
+
+def test_a_line_in_the_catalogue_is_a_new_prover(monkeypatch):
+    added = replace(catalogue.PYRAT, name="Added", program=Program("CAISAR_ADDED", "true", ()))
+    monkeypatch.setattr(catalogue, "ADDED", added, raising=False)
+    assert provers.choose(Options(prover="added")).make().name == "Added"
 
 
 def test_an_unknown_prover_is_an_error_that_names_the_others():
