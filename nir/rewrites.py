@@ -32,16 +32,17 @@ class WeightedSum:
     constant: Rational
 
 
-def lift_signs(query: Query) -> Query:
+def lift_signs(query: Query, is_late: Callable[[], bool] = lambda: False) -> Query:
     """Turn each atom on a sum of `Sign` outputs into a count over the atoms `f > 0` and `f < 0`.
 
-    Votes then have gradients, bounds and cores like any other comparison.
+    Votes then have gradients, bounds and cores like any other comparison. Once `is_late`, the
+    remaining atoms are left as they are.
     """
     roots = [query.violation, query.assumption, *query.failures]
     nodes = list(dict.fromkeys(atom.node for atom in atoms(*roots)))
     if not contains(nodes, _is_sign):
         return query
-    opened = dict(zip(nodes, graph.inline(nodes, graph.Apply), strict=True))
+    opened: dict[Node, Node] = {}
 
     @cache
     def sides(sign: Node, index: int, side: int) -> tuple[Atom, Atom]:
@@ -49,6 +50,10 @@ def lift_signs(query: Query) -> Query:
         return Atom(argument, index, True, side), Atom(argument, index, False, side)
 
     def lift(atom: Atom) -> Formula:
+        if is_late():
+            return atom
+        if atom.node not in opened:
+            (opened[atom.node],) = graph.inline([atom.node], graph.Apply)
         total = weighted_sum(opened[atom.node], atom.index, _is_sign)
         count = _as_count(total, atom, sides) if total and total.weights else None
         return atom if count is None else count
@@ -60,7 +65,7 @@ def lift_signs(query: Query) -> Query:
     # A sign's argument may itself be a vote, as in an ensemble of SVMs.
     signs = filter(_is_sign, graph.walk(opened.values()))
     nested = contains([sign.arguments[0] for sign in signs], _is_sign)
-    return lift_signs(query) if nested else query
+    return lift_signs(query, is_late) if nested else query
 
 
 def contains(roots: list[Node], wanted: Callable[[Node], bool]) -> bool:

@@ -3,6 +3,9 @@
 import csv
 from collections.abc import Sequence
 from itertools import compress
+from operator import eq
+
+import numpy as np
 
 from caisar.nir.arrays import Mask
 from caisar.nir.errors import InputError
@@ -23,26 +26,25 @@ class Report:
 
     def lines(self, answers: Answers) -> str:
         """For the next rows of the dataset."""
-        given, lines = self._arguments, []
-        start, epsilon = f"{given.model}\t{given.data}", f"{given.epsilon:f}"
-        columns = (
-            self._names(answers.concrete),
-            self._names(answers.abstract),
-            answers.robust.tolist(),
-        )
-        for place, (answer, possible, robust) in enumerate(zip(*columns, strict=True)):
-            label = self._labels[self._rows]
-            line = f"{start}\t{self._rows}\t{epsilon}\t{label}\t{answer}\t{possible}"
+        given, robust = self._arguments, answers.robust
+        start, epsilon = f"{given.model}\t{given.data}\t", f"\t{given.epsilon:f}\t"
+        labels = self._labels[self._rows : self._rows + len(robust)]
+        concrete, abstract = self._names(answers.concrete), self._names(answers.abstract)
+        columns = zip(labels, concrete, abstract, strict=True)
+        lines = [
+            f"{start}{row}{epsilon}{label}\t{answer}\t{possible}"
+            for row, (label, answer, possible) in enumerate(columns, self._rows)
+        ]
+        for place in range(len(lines)) if self._attack else ():
             if (point := answers.counterexamples.get(place)) is not None:
-                self._counterexamples.append([label, *point.tolist()])
-            if self._attack:
-                line += "\tNONE" if robust else "\tNOT-FOUND" if point is None else "\tFOUND"
-            lines.append(line)
-            self._rows += 1
-            correct = answer == label and label in self._classes
-            self._correct += correct
-            self._robust += robust
-            self._both += robust and correct
+                self._counterexamples.append([labels[place], *point.tolist()])
+            found = "\tNOT-FOUND" if point is None else "\tFOUND"
+            lines[place] += "\tNONE" if robust[place] else found
+        correct = np.fromiter(map(eq, concrete, labels), bool) & (answers.concrete.sum(axis=1) == 1)
+        self._rows += len(lines)
+        self._correct += int(correct.sum())
+        self._robust += int(robust.sum())
+        self._both += int((robust & correct).sum())
         return "\n".join(lines)
 
     def summary(self, seconds: float) -> str:
@@ -67,6 +69,6 @@ class Report:
             raise InputError(path, f"the file cannot be written ({error.strerror})") from None
 
     def _names(self, classes: Mask) -> list[str]:
-        masks = [row.tobytes() for row in classes]
+        masks = np.ascontiguousarray(classes).view(f"V{classes.shape[1]}")[:, 0].tolist()
         names = {mask: ",".join(compress(self._classes, mask)) for mask in set(masks)}
         return [names[mask] for mask in masks]

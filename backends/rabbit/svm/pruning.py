@@ -1,8 +1,9 @@
 """Takes out of a query what SVM bounds show never to hold, before the general engine sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 
 import numpy as np
 
@@ -33,14 +34,17 @@ def pruned(query: Query, budget: Budget) -> Query:
 
     Each failure is bounded alone. A general engine then has only the rest to reason about.
     """
+    whole = Clock(budget.deadline, budget.stop).within(budget.seconds)
     if not has_kernel(query.violation, *query.failures):
-        return lift_signs(query)
-    clock = Clock(budget.deadline, budget.stop).within(SHARE * budget.seconds)
+        return lift_signs(query, whole.expired)
+    clock = whole.within(SHARE * budget.seconds)
     parts = list(dict.fromkeys(query.failures)) or [query.violation]
     runs = [_only_run(part) if query.failures else None for part in parts]
     limits = replace(budget, deadline=clock.deadline, seconds=budget.seconds / len(parts))
-    proved, refuted = refute(_alone(query, parts, runs), limits, thorough=bool(query.failures))
-    query = lift_signs(_without(query, {way for i in proved for way in disjuncts(parts[i])}))
+    alone = takewhile(lambda _: not clock.expired(), _alone(query, parts, runs))
+    proved, refuted = refute(list(alone), limits, thorough=bool(query.failures))
+    query = _without(query, {way for i in proved for way in disjuncts(parts[i])})
+    query = lift_signs(query, whole.expired)
 
     @cache
     def restored(node: Node, run: Node | None) -> Node:
@@ -49,7 +53,8 @@ def pruned(query: Query, budget: Budget) -> Query:
         (argument,) = graph.inline(run.arguments, graph.Apply)
         return graph.substitute([node], {graph.free(argument.size): argument})[0]
 
-    return _without(query, {replace(a, node=restored(a.node, runs[i])) for i, a in refuted})
+    in_time = takewhile(lambda _: not whole.expired(), refuted)
+    return _without(query, {replace(a, node=restored(a.node, runs[i])) for i, a in in_time})
 
 
 def _only_run(formula: Formula) -> Node | None:
@@ -65,7 +70,7 @@ def _only_run(formula: Formula) -> Node | None:
     return sources[0] if len(sources) == 1 and is_run(sources[0]) else None
 
 
-def _alone(query: Query, parts: Sequence[Formula], runs: Sequence[Node | None]) -> list[Query]:
+def _alone(query: Query, parts: Sequence[Formula], runs: Sequence[Node | None]) -> Iterator[Query]:
     """For each part, a query whose proof shows that the part never holds.
 
     A part on one run is asked of the model's own input, in a box around the run's argument. The
@@ -74,12 +79,11 @@ def _alone(query: Query, parts: Sequence[Formula], runs: Sequence[Node | None]) 
     arguments = list(dict.fromkeys(run.arguments[0] for run in runs if run))
     around = enclose(arguments, boxes.outer(query.box, query.row), query.row) if arguments else []
     ranges = dict(zip(arguments, around, strict=True))
-    return [
-        _on_input(part, run, ranges[run.arguments[0]])
-        if run
-        else Query(query.box, part, row=query.row)
-        for part, run in zip(parts, runs, strict=True)
-    ]
+    for part, run in zip(parts, runs, strict=True):
+        if run is None:
+            yield Query(query.box, part, row=query.row)
+        else:
+            yield _on_input(part, run, ranges[run.arguments[0]])
 
 
 def _on_input(part: Formula, run: Node, around: Interval) -> Query:
