@@ -117,6 +117,7 @@ def _is_row_by_row(rows: Rows, context: Context) -> bool:
 def _over_rows(rows: Rows, context: Context) -> Claim:
     predicate, parts = rows.predicate, dict[int, Part]()
     note_complement(rows, context)
+    context.row_regions.forget(predicate.placeholder)
     for label, members in predicate.table.rows_by_label.items():
         group = RowGroup(predicate.table, predicate.placeholder, members)
         each = _parts(predicate.templates[label], replace(context, group=group))

@@ -39,13 +39,15 @@ class RowRegions:
             used = {n for n in graph.walk(bases) if isinstance(n.operator, Quantified | AnyRow)}
             self._needs[replace(predicate, templates=regions)] = used - {predicate.placeholder}
 
+    def forget(self, placeholder: Node) -> None:
+        """Rows that get a query each are checked there."""
+        for notes in (self._needs, self._met):
+            for one in [one for one in notes if one.placeholder == placeholder]:
+                del notes[one]
+
     def within(self, known: set[Node]) -> list[RowPredicate]:
-        """Those that a query with these placeholders can tell of, but for its own rows."""
-        return [
-            one
-            for one, needs in self._needs.items()
-            if needs <= known and one.placeholder not in known
-        ]
+        """Those that a query with these placeholders can tell of."""
+        return [one for one, needs in self._needs.items() if needs <= known]
 
     def check(
         self,

@@ -107,6 +107,8 @@ def test_a_row_with_an_empty_region_is_an_error_in_any_count(goal):
            l <> k -> (m @@ x)[0] <> (m @@ y)[0]))""",
         """CSV.forall_ d (fun _ x -> let y = m @@ x in
            CSV.forall_ d (fun k _ -> y[2] .< y[k]))""",
+        r"""forall e. #-205 .<= e .<= #0 -> (unit e -> e = #0) /\
+           CSV.forall_ raw (fun _ x -> unit (x[1] .+ e) -> (m @@ x)[0] .> #0)""",
         "forall k. 0 <= k < 2 -> CSV.forall_ d (fun l x -> l = k -> (m @@ x)[k] .> #0)",
     ],
 )
@@ -208,7 +210,7 @@ def goal_of(text, **resources):
                 \/ (forall y. unit y -> y .> z)""",
             False,
         ),
-        ("forall x y. x = #3 -> unit y -> x ./ #3 .+ y .>= #1", True),
+        ("forall x. has_length x 2 -> x[0] = #3 -> unit x[1] -> x[0] ./ #3 .+ x[1] .>= #1", True),
         ("forall v. unit v -> (if v .< #0.5 then #0.5 else min v #0.25) = #0.25", False),
         ("forall x. unit x -> max x #0.5 .* #-1 .<= #-0.5", True),
     ],
