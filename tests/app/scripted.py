@@ -123,7 +123,7 @@ def _answer(row, budget, confirm):
         case Do.CRASH_ONCE if not (mark := Path(os.environ[LOG_VARIABLE] + ".crashed")).exists():
             mark.touch()
             os._exit(1)
-    return Result(Verdict.VALID)
+    return Result(Verdict.VALID, trusted="Scripted")
 
 
 def _count(index, query, budget, confirm):

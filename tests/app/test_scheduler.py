@@ -41,6 +41,7 @@ def test_rows_fold_into_a_bracket_and_a_verdict(needed, verdict):
     assert (result.verdict, result.count, result.clean) == (verdict, Bracket(2, 3, 4), 4)
     assert verdicts(result) == ["Valid", "Invalid", "Unknown", "Valid"]
     assert result.rows[1].witness["x"].tolist() == [0.1 + 0.7]
+    assert "  trusted: Scripted" in repr(result).splitlines()
     assert result.history[-1][1:] == (2, 3)
     assert result.failing_row == (1 if verdict is Verdict.INVALID else None)
 

@@ -40,7 +40,7 @@ from caisar.nir.confirm import confirm, holds
 from caisar.nir.curves import Curve
 from caisar.nir.evaluate import values
 from caisar.nir.export import to_onnx
-from caisar.nir.formula import Atom, all_of
+from caisar.nir.formula import Atom, all_of, any_of, at_least
 from caisar.nir.query import Query
 from caisar.nir.result import Verdict
 from caisar.spec_lang.vnnlib import compile_vnnlib
@@ -224,6 +224,42 @@ def test_a_witness_is_still_one_in_the_files_that_a_verifier_gets(
     model, commands = asked(scripted, tmp_path, query)
     [written] = compile_vnnlib(commands, model).claim.parts
     assert confirm(written.query, point).violates
+
+
+def test_a_witness_of_one_alternative_is_one_in_the_files(scripted, tmp_path):
+    query = Query(SQUARE, any_of([Atom(X - 0.5, 0, True), Atom(X - 0.5, 1, True)]))
+    model, commands = asked(scripted, tmp_path, query)
+    [written] = compile_vnnlib(commands, model).claim.parts
+    points = np.array([[1.0, 0.0], [0.0, 1.0], [0.0, 0.0]])
+    assert [confirm(written.query, x).violates for x in points] == [True, True, False]
+
+
+def test_constants_are_folded_exactly_where_floats_lose_them():
+    query = Query(fixed_box([0], [1]), Atom(T + (nir.constant(1e17) + 3.0 - 1e17), 0, True))
+    assert values([folding.fold(query).graph.output], np.zeros(1))[0].item() == 3.0
+
+
+def test_a_box_of_one_point_is_not_empty(scripted):
+    query = Query(fixed_box([1, 1], [1, 1]), Atom(PEAK, 0, False))
+    assert answer(scripted("echo sat; echo '(X_0 1) (X_1 1)'"), query).verdict is Verdict.INVALID
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_solvers_reach_the_corner_and_the_threshold_of_a_count(name):
+    lowest = [Atom(X + 1.0, i, False, -1) for i in range(2)]
+    query = Query(SQUARE, at_least(2, [*lowest, Atom(PEAK, 0, True)]))
+    assert answer(installed(name), query).verdict is Verdict.INVALID
+
+
+def test_a_solver_that_complains_before_unsat_is_not_believed(scripted):
+    installed("Z3")
+    prover = scripted("echo '(error misread)'; echo unsat", catalogue.Z3)
+    assert answer(prover, Query(SQUARE, Atom(PEAK, 0, False))).verdict is Verdict.FAILURE
+
+
+def test_auto_lirpa_does_not_prove_a_tie():
+    prover = installed("AUTO_LIRPA")
+    assert answer(prover, Query(SQUARE, Atom(PEAK, 0, False))).verdict is not Verdict.VALID
 
 
 def test_an_undefined_constant_is_not_put_to_a_verifier(scripted):
