@@ -154,7 +154,7 @@ def _as_count(
     weights: list[int] = []
     for (sign, index), weight in total.weights.items():
         parts += sides(sign, index, atom.sign if weight > 0 else -atom.sign)
-        weights += [abs(weight * up) // down] * 2
+        weights += [abs(int(weight * up)) // down] * 2
     if sum(weights) > _MAX_WEIGHT:
         return None
     needed = sum(weights) // 2 - atom.sign * total.constant * Fraction(up, down)

@@ -90,7 +90,7 @@ class Analysis:
         for update in screen(
             queries,
             Budget(_SECONDS_PER_ROW),
-            lambda index, point: confirm(queries[index], point),
+            lambda index, point, only=None: confirm(queries[index], point),
             Settings(attack=self._attack),
         ):
             place, result = places[update.index], update.result

@@ -129,7 +129,7 @@ class Expansion:
 
 def _has_few_monomials(vectors: Floats) -> bool:
     count, width = vectors.shape
-    return math.comb(width + _ORDER, _ORDER) <= min(count, MAX_SIDE**2 // count)
+    return bool(math.comb(width + _ORDER, _ORDER) <= min(count, MAX_SIDE**2 // count))
 
 
 def _by_gram_matrix(vectors: Floats, terms: dict[int, Floats]) -> Iterator[tuple[int, float]]:

@@ -178,7 +178,7 @@ def _sums_in(node: Node) -> Callable[[int], _Sum | None]:
         if not total or len(terms := {term for term, _ in total.weights}) != 1:
             return None
         factors, places = list(total.weights.values()), [place for _, place in total.weights]
-        if not all(1 / ORDINARY < abs(n) < ORDINARY for n in [*factors, total.constant or 1]):
+        if not all(1 / ORDINARY < max(n, -n) < ORDINARY for n in [*factors, total.constant or 1]):
             return None
         return _Sum(terms.pop(), places, list(map(float, factors)), float(total.constant))
 

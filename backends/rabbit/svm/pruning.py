@@ -40,7 +40,7 @@ def pruned(query: Query, budget: Budget) -> Query:
     clock = whole.within(SHARE * budget.seconds)
     parts = list(dict.fromkeys(query.failures)) or [query.violation]
     runs = [_only_run(part) if query.failures else None for part in parts]
-    limits = replace(budget, deadline=clock.deadline, seconds=budget.seconds / len(parts))
+    limits = Budget(budget.seconds / len(parts), clock.deadline, stop=budget.stop)
     alone = takewhile(lambda _: not clock.expired(), _alone(query, parts, runs))
     proved, refuted = refute(list(alone), limits, thorough=bool(query.failures))
     query = _without(query, {way for i in proved for way in disjuncts(parts[i])})

@@ -75,7 +75,7 @@ class _Screen:
     ) -> None:
         self._queries, self._confirm, self._pieces = queries, confirm, pieces
         self._families: list[tuple[Problem, list[_Case]]] = []
-        self._clock = Clock(budget.deadline, budget.stop)
+        self._clock, self._loading = Clock(budget.deadline, budget.stop), budget.loading
         self._seconds = max(SHARE * budget.seconds, min(budget.seconds, _LEAST_SECONDS))
 
     def run(self) -> Iterator[Update]:
@@ -85,7 +85,9 @@ class _Screen:
             query = self._queries[members[0]]
             if query.failures or not has_kernel(query.violation):
                 continue
-            if problem := find_problem(query.box, query.violation):
+            with self._loading():
+                problem = find_problem(query.box, query.violation)
+            if problem:
                 anything = np.ones(problem.gates.leaves, bool)
                 cases = [_Case(index, problem.cores, anything) for index in members]
                 self._families.append((problem, cases))
