@@ -18,6 +18,7 @@ from caisar.nir.errors import InputError
 _SEPARATORS = "\t;,| "
 _SAMPLE = 24
 """How many rows decide the separator, the width and where the data begin."""
+_CELLS_AT_ONCE = 2**10
 _COMMENT = re.compile(r"\s*#(?![A-Z]{1,5}[/!?])")  # A spreadsheet's `#N/A` is no comment.
 _GROUPED = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
 _GROUPED_BY_POINTS = re.compile(_GROUPED.pattern.replace(",[0-9]", r"\.[0-9]"))
@@ -140,7 +141,8 @@ class _Numbers:
 
     def __init__(self, name: str, separator: str) -> None:
         self.name = name
-        self._rows: list[Floats] = []
+        self._cells: list[str] = []
+        self._blocks: list[Floats] = []
         self._point: str | None = None
         self._comma: tuple[int, str] | None = None
         self._comma_is_decimal = separator == ";"
@@ -148,7 +150,7 @@ class _Numbers:
         self._thousands: tuple[int, str] | None = None
         """A number such as `1.200`, which stands beside one without a point."""
 
-    def add(self, line: int, cells: list[str]) -> Floats:
+    def add(self, line: int, cells: list[str]) -> None:
         text = "".join(cells)
         if self._point is None and "." in text:
             self._point = next(cell for cell in cells if "." in cell)
@@ -164,10 +166,15 @@ class _Numbers:
         if "," in text or not text.isascii():
             cells = [cell.replace(",", ".").replace(_MINUS, "-").strip() for cell in cells]
             cells = [cell if cell.isascii() else "" for cell in cells]
-        self._rows.append(try_array(cells, dtype=np.float64, on_fail=np.nan))
-        return self._rows[-1]
+        self._cells += cells
 
-    def table(self) -> Floats:
+    def convert(self) -> Floats:
+        """The cells added since the last call, end to end. NaN stands for what is no number."""
+        self._blocks.append(try_array(self._cells, dtype=np.float64, on_fail=np.nan))
+        self._cells = []
+        return self._blocks[-1]
+
+    def all(self) -> Floats:
         if self._comma and (self._point or not self._comma_is_decimal):
             line, cell = self._comma
             problem = f"the comma in `{cell}` may mark decimals or thousands"
@@ -179,7 +186,7 @@ class _Numbers:
             problem = f"the point in `{cell}` may mark decimals or thousands"
             fix = "write numbers without thousands separators, or separate the cells by commas"
             raise InputError(f"{self.name}:{line}", problem, fix)
-        return np.array(self._rows)
+        return np.concatenate(self._blocks)
 
 
 def _read_table(
@@ -192,24 +199,26 @@ def _read_table(
     place = skipped + (named or 0)
     kept = [column for column in range(skipped, width) if column != place]
     labels, lines = [], []
-    for line, cells, _ in rows:
-        if len(cells) != width:
-            problem = f"the table has {width} columns, but this row has {len(cells)}"
-            raise InputError(f"{name}:{line}", problem, "complete the row, or remove it")
-        finite = np.isfinite(numbers.add(line, cells[skipped:place] + cells[place + 1 :]))
-        if not finite.all():
-            column = kept[finite.argmin()]
+    while block := list(islice(rows, _CELLS_AT_ONCE // width + 1)):
+        for line, cells, _ in block:
+            if len(cells) != width:
+                problem = f"the table has {width} columns, but this row has {len(cells)}"
+                raise InputError(f"{name}:{line}", problem, "complete the row, or remove it")
+            numbers.add(line, cells[skipped:place] + cells[place + 1 :])
+            labels.append(cells[place])
+            lines.append(line)
+        if not (finite := np.isfinite(numbers.convert())).all():
+            row, feature = divmod(int(finite.argmin()), len(kept))
+            (line, cells, _), column = block[row], kept[feature]
             title = f"`{titles[column]}`" if titles else str(column + 1)
             raise _bad_cell(f"{name}:{line}", title, cells[column].strip(), named is None)
-        labels.append(cells[place])
-        lines.append(line)
     if not lines:
         raise InputError(name, "there are no rows under the header", "add at least one")
 
     def where(row: int) -> str:
         return f"{name}:{lines[row]}"
 
-    features, texts = numbers.table(), label_texts(labels, where)
+    features, texts = numbers.all().reshape(len(lines), len(kept)), label_texts(labels, where)
     if texts[-1].casefold().rstrip(":") in _SUMMARIES and texts.count(texts[-1]) == 1:
         raise InputError(where(-1), f"`{texts[-1]}` sums up the other rows", "remove this row")
     columns = tuple(titles[column] for column in kept) if titles else ()

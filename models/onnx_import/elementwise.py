@@ -120,7 +120,7 @@ def _gelu(call: Call) -> Tensor:
     """With the two float32 constants of the operator's own function body."""
     require(call["approximate"] == "tanh", "Gelu is read only with `approximate` set to `tanh`")
     x, (scale, cubic) = call.tensor(), np.array([2 / np.pi, 0.044715], np.float32).tolist()
-    inner = (x + power(x, 3) * cubic) * Tensor.of(scale).map(Curve.SQRT)
+    inner: Tensor = (x + power(x, 3) * cubic) * Tensor.of(scale).map(Curve.SQRT)
     return x * (inner.map(Curve.TANH) + 1.0) * 0.5
 
 
