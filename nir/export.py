@@ -14,7 +14,9 @@ from caisar.nir.arrays import Exact
 from caisar.nir.curves import Curve
 
 _OPSET, _IR_VERSION = 13, 7
-CURVE_NAMES = {curve: curve.name.capitalize() for curve in Curve if curve is not Curve.SQUARE}
+CURVE_NAMES: dict[Curve, str] = {
+    curve: curve.name.capitalize() for curve in Curve if curve is not Curve.SQUARE
+}
 """A curve is named after its ONNX operator, which is read and written with no further rule."""
 _BINARY: dict[type[nir.Operator], str] = {
     nir.Add: "Add",
