@@ -113,7 +113,7 @@ class Report:
     """Why the run ended early, if it did."""
     warnings: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
-    """Why the prover refused some queries, or broke on them."""
+    """Why the prover refused some queries, broke on them, or had to stop."""
 
     def __getitem__(self, name: str) -> GoalResult:
         """The goal `Name`, or `Theory.Name`."""

@@ -164,7 +164,7 @@ def _bisect(run: Session, classifier: Classifier, search: Search, unit: float) -
         if not len(rows):
             break
         try:
-            goal = run.load(partial(classifier.radii_goal, rows, points * unit))
+            goal = run.load(partial(classifier.radii_goal, rows, points.astype(np.float64) * unit))
         except Stopped as stop:
             run.stopped = stop.why
             break

@@ -52,6 +52,8 @@ class Scheduler:
         self._ending = Breakdown(Verdict.FAILURE, "no worker could be started")
         """For the queries that are left over, if no limit ended the run."""
         self.open = set(positions)
+        self.obstacles: list[str] = []
+        """Why queries were left unknown that the prover would have gone on with."""
 
     def run(self, on_tick: Callable[[], None]) -> Stop | None:
         """Work until nothing is left to do, or say which limit ended the run."""
@@ -170,9 +172,11 @@ class Scheduler:
             self._crashed.update(suspects)
         if in_doubt and self._setbacks <= MAX_SETBACKS:
             self._agenda.isolate(chunk, suspects)
-        else:
-            for position in suspects:
-                self._give_up(position, *breakdown)
+            return
+        if suspects and breakdown.verdict is Verdict.UNKNOWN:
+            self.obstacles.append(breakdown.reason)
+        for position in suspects:
+            self._give_up(position, *breakdown)
 
     def _lose(self, worker: Worker) -> None:
         self._false_starts += worker not in self._busy
@@ -204,7 +208,7 @@ class Scheduler:
     def _give_up(self, position: int, verdict: Verdict, reason: str) -> None:
         self.open.discard(position)
         leaf = self._leaves[position]
-        if leaf.verdict not in DECIDED:
+        if leaf.verdict not in DECIDED or verdict is Verdict.FAILURE:  # A late fault is news too.
             outcome = blank(leaf.obligation, verdict, reason)
             outcome.seconds, outcome.subproblems = leaf.outcome.seconds, leaf.outcome.subproblems
             leaf.learn(outcome)

@@ -101,9 +101,6 @@ class Session:
                 leaf.learn(blank(leaf.obligation, Verdict.FAILURE, str(error)))
         for tally in tallies:
             tally.mark(self.limits.elapsed)
-        starved = sum(leaf.outcome.reason == Stop.MEMORY.value for leaf in leaves)
-        if starved and not self.stopped:
-            self.warn(f"{starved} of {len(leaves)} queries ran out of memory; -m sets the limit")
         broken = filter(None, (leaf.outcome.fault for leaf in leaves))
         self.faults |= {reason: f"{self.choice.name} failed: {reason}" for reason in broken}
         return tallies
@@ -194,6 +191,9 @@ class Session:
         with closing(self._crew(workload, len(positions))) as crew:
             scheduler = Scheduler(leaves, positions, crew, self.options, self.limits, finish)
             self.stopped = scheduler.run(tick)
+        self.faults |= {
+            why: f"{self.choice.name} had to stop: {why}" for why in scheduler.obstacles
+        }
 
     def _crew(self, workload: Workload, queries: int) -> Crew:
         if (address := self.options.cluster) is None:

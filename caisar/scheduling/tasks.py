@@ -18,7 +18,7 @@ from caisar.nir.arrays import Exact
 from caisar.nir.errors import CaisarError, InputError
 from caisar.nir.formula import atoms
 from caisar.nir.graph import Apply, Node, walk
-from caisar.nir.result import Verdict, Witness
+from caisar.nir.result import Result, Verdict, Witness
 from caisar.provers import Choice
 from caisar.scheduling.limits import Stop
 from caisar.scheduling.outcome import Outcome, outcome_of
@@ -145,17 +145,26 @@ def _confirmed(
     """The prover's stream. A witness counts only if `confirm` issued it, for that very query."""
     issued: WeakKeyDictionary[Witness, int] = WeakKeyDictionary()
     failed: dict[int, set[int]] = defaultdict(set)
+    latest: dict[int, Witness] = {}
 
     def confirm(index: int, point: Exact, only: int | None = None) -> Witness | None:
         witness = obligations[index].source.confirm(obligations[index].query, point, only)
         if witness is not None:
-            issued[witness] = index
+            issued[witness], latest[index] = index, witness
             failed[index] |= witness.failures
         return witness
 
-    for update in prover.prove([obligation.query for obligation in obligations], budget, confirm):
-        index, witness = update.index, update.result.witness
+    def heard(index: int, result: Result) -> Outcome:
+        witness = result.witness
         if witness is not None and issued.get(witness) != index:
             witness = confirm(index, witness.point)
-        outcome = outcome_of(obligations[index], update.result, witness, failed[index])
-        yield index, outcome, update.final
+        return outcome_of(obligations[index], result, witness, failed[index])
+
+    try:
+        for update in prover.prove([each.query for each in obligations], budget, confirm):
+            yield update.index, heard(update.index, update.result), update.final
+    except Exception:
+        # It may have broken on a witness that refutes a proof which it had already reported.
+        for index, witness in list(latest.items()):
+            yield index, heard(index, Result(Verdict.UNKNOWN, witness)), False
+        raise

@@ -53,6 +53,8 @@ class Do(IntEnum):
     RECANT = 15
     """Claims a proof, and later gives a counterexample with it."""
     LOAD = 16
+    NOTICE = 17
+    """Claims a proof, and then raises on finding a counterexample."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Scripted:
             if log := os.environ.get(LOG_VARIABLE):
                 with open(log, "a") as file:
                     print(os.getpid(), int(query.row[1]), budget.seconds, file=file)
-            if query.row[0] == Do.RECANT:
+            if query.row[0] in (Do.RECANT, Do.NOTICE):
                 yield Update(index, Result(Verdict.VALID), final=False)
             yield Update(index, _answer(query.row, budget, lambda x, i=index: confirm(i, x)))
 
@@ -115,6 +117,8 @@ def _answer(row, budget, confirm):
             subprocess.run([sys.executable, "-Sc", "import time; x = b'x' * 2**28; time.sleep(60)"])
         case Do.MISUSE:
             raise InputError("--milp", "the licence is too small", "use highs")
+        case Do.NOTICE:
+            assert not confirm(np.array([1.0])).violates
         case Do.LOAD:
             with budget.loading():
                 time.sleep(0.4)

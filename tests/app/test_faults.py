@@ -73,9 +73,10 @@ def test_the_memory_limit_covers_the_programs_that_a_prover_starts(plugin):
 
 
 def test_an_option_that_does_not_suit_a_query_is_explained(scripted):
-    result, _ = prove(rows_goal([Do.MISUSE, Do.PROVE]))
+    result, run = prove(rows_goal([Do.MISUSE, Do.PROVE]))
     assert verdicts(result) == ["Unknown", "Valid"]
     assert result.reason == "--milp: the licence is too small; fix: use highs"
+    assert result.reason in run.faults
 
 
 def test_loading_is_off_the_clock(scripted, impatient):

@@ -84,6 +84,7 @@ def test_first_slices_fit_the_deadline_and_grow_if_they_decide_nothing(scripted)
         (Do.FORGE, "not confirmed"),
         (Do.CONTRADICT, "contradicted"),
         (Do.RECANT, "contradicted"),
+        (Do.NOTICE, "contradicted"),
     ],
 )
 def test_a_broken_prover_gives_failure_and_never_a_verdict(action, reason):
