@@ -7,8 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from caisar.backends.rabbit.bounding.bounds import tighten
+from caisar.backends.rabbit.bounding.budget import applies, is_open
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.bounding.refine import reduced, refine
+from caisar.backends.rabbit.bounding.sharpen import sharpen
 from caisar.backends.rabbit.bounding.stacking import constrained, stack
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.gpu.device import Device
@@ -21,6 +23,7 @@ from caisar.nir.query import Query
 
 _NEARLY_ALWAYS = 1e-9
 """An assumption that fails on no more than this share of its range is not worth a multiplier."""
+_WORTHWHILE = 0.98
 
 
 @dataclass(eq=False)
@@ -34,6 +37,7 @@ class Execution:
     system: System | None = None
     bounded: bool = False
     refined: bool = False
+    sharpened: bool = False
 
 
 class Problem:
@@ -81,6 +85,14 @@ class Problem:
     def refine(self, run: Execution, clock: Clock, threads: int = 1) -> None:
         if run.system is not None and not run.refined:
             run.system, run.refined = refine(run.system, clock, threads=threads), True
+
+    def sharpen(self, run: Execution, clock: Clock, seconds: float, threads: int = 1) -> bool:
+        """Whether it made a difference. Each execution has one try."""
+        if run.system is None or run.sharpened or not applies(run.system):
+            return False
+        before = is_open(run.system).sum()
+        run.system, run.sharpened = sharpen(run.system, clock, seconds, threads), True
+        return bool(is_open(run.system).sum() < _WORTHWHILE * before)
 
     def runs_of(self, numbers: Iterable[int]) -> list[Execution]:
         return list(dict.fromkeys(self.home[number] for number in numbers))

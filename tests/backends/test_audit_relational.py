@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
+from support.graphs import random_network
 from support.systems import bounded, margins_of
 
-from caisar.backends.rabbit.bounding import budget
+from caisar.backends.rabbit.bounding import budget, definite
 from caisar.backends.rabbit.bounding.bounds import tighten
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.bounding.fold import fold
@@ -108,3 +110,38 @@ def test_the_budget_finds_the_least_value_inside_a_neurons_range():
     system = folded(graph.relu(X))
     centred = replace(proposal(system, [0.0, 0.0], 1.0), point=np.array([0.5, 0.0, 0.0]))
     assert budget.terms(system, centred).sum() <= 0
+
+
+@pytest.mark.parametrize("price", [1e-3, 0.5, 1.0])
+def test_a_budget_value_pays_for_the_prices_that_it_raises(price):
+    """The least is -1. Unpaid, the parabola would lift the bound above that."""
+    system = folded(-graph.relu(X))
+    offer = proposal(system, [-0.5, 1.0], 1.0, price)
+    assert -np.inf < budget.lower_bound(system, offer) <= -1
+    far = replace(offer, point=np.array([5.0, 0.0, 0.0]))
+    assert budget.lower_bound(system, far) <= -1
+    assert budget.lower_bound(system, replace(far, multipliers=far.multipliers / 100)) <= -1
+
+
+def test_a_budget_value_does_not_trust_its_eigenvalue(monkeypatch):
+    system = folded(-graph.relu(X))
+    monkeypatch.setattr(np.linalg, "eigvalsh", lambda _: [0.0])
+    assert budget.lower_bound(system, proposal(system, [-0.5, 1.0], 1.0, 0.5)) == -np.inf
+
+
+@pytest.mark.parametrize("dense", [0, 10**6])
+def test_the_budgets_matrix_is_the_same_dense_and_sparse(dense, monkeypatch):
+    monkeypatch.setattr(definite, "_DENSE", dense)
+    rng = np.random.default_rng(0)
+    system = fold(bounded(random_network(rng, (5, 6, 6, 6, 1))))
+    bent, size = budget.is_open(system), system.inputs + system.rows
+    slope, curvature = rng.random(system.rows), rng.random(system.rows) * bent
+    price, scale = rng.uniform(1, 2, size), 2.0 ** rng.integers(-3, 1, bent.sum())
+    rows = sparse.csr_array((system.weights, system.columns, system.starts), (system.rows, size))
+    h, w = np.eye(size) * np.append(np.ones(system.inputs), bent), np.zeros((system.rows, size))
+    for i, row in enumerate(rows.toarray()):
+        w[i] = row @ h
+        h[system.inputs + i] += slope[i] * w[i]
+    b = (np.sqrt(curvature)[:, None] * w / np.sqrt(price))[bent] * scale[:, None]
+    matrix = definite.minus_gram(system, bent, slope, curvature, price, scale)
+    assert np.allclose(np.tril(matrix), -np.tril(b @ b.T))

@@ -9,23 +9,29 @@ from scipy import sparse
 from scipy.linalg import hadamard
 from support.graphs import random_network
 from support.oracle import is_violated
-from support.queries import fixed_box
+from support.queries import fixed_box, results
 from support.seeds import seeded
+from support.systems import bounded
 
+from caisar.backends.protocol import Settings
 from caisar.backends.rabbit.bounding import budget
 from caisar.backends.rabbit.bounding.bounds import tighten
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.bounding.fold import fold
+from caisar.backends.rabbit.bounding.refine import refine
 from caisar.backends.rabbit.bounding.sharing import share
+from caisar.backends.rabbit.bounding.sharpen import sharpen
 from caisar.backends.rabbit.bounding.stacking import stack
 from caisar.backends.rabbit.clock import Clock
-from caisar.backends.rabbit.splitting.quadratic import attempt
+from caisar.backends.rabbit.prover import Rabbit
+from caisar.backends.rabbit.splitting.quadratic import attempt, least
 from caisar.backends.rabbit.splitting.tree import Tree
 from caisar.backends.rabbit.system import LINEAR
 from caisar.nir import graph
 from caisar.nir.evaluate import values
 from caisar.nir.formula import Atom, all_of
 from caisar.nir.query import Query
+from caisar.nir.result import Verdict
 
 
 def system_of(margins, inputs):
@@ -189,3 +195,38 @@ def test_orthogonal_neurons_cannot_all_swing_at_once():
     rng = np.random.default_rng(0)
     assert attempt(system_of([-total + 70.0], 16), rng, Clock()).refuted
     assert not attempt(system_of([-total + 64.0], 16), rng, Clock(), 8).refuted
+
+
+@seeded(3)
+def test_a_bound_on_one_output_stays_under_the_exact_optimum(seed):
+    rng = np.random.default_rng(seed)
+    margins = executions(rng, random_network(rng, (4, 6, 4, 1)), 1)
+    system, (_, high) = system_of(margins, 4), exact_optimum(margins, 4)
+    assert least(system, rng) <= high
+    for _ in range(30):
+        assert budget.lower_bound(system, random_proposal(rng, system)) <= high
+
+
+def widths(system):
+    return (system.upper - system.lower)[budget.is_open(system)].sum()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@seeded(2)
+def test_sharpened_bounds_hold_at_the_extremes_of_each_neuron(seed, threads):
+    rng = np.random.default_rng(seed)
+    refined = refine(fold(bounded(random_network(rng, (10, 24, 24, 24, 2)), 0.5)), Clock())
+    system, t = sharpen(refined, Clock(), np.inf, threads), points(rng, 10)
+    z, _ = run(system, t)
+    assert (z >= system.lower - 1e-9).all() and (z <= system.upper + 1e-9).all()
+    assert widths(system) < 0.95 * widths(refined)
+
+
+def test_a_deep_network_is_proved_once_its_inner_bounds_are_sharpened():
+    model = random_network(np.random.default_rng(0), (60, 40, 40, 40, 40, 40, 1))
+    system, rng = refine(fold(bounded(model, 0.1)), Clock()), np.random.default_rng(0)
+    before, after = least(system, rng), least(sharpen(system, Clock(), np.inf), rng)
+    assert before < 1.5 * after < 0
+    below = Atom(model(model.input) - 1.1 * after, 0, False, -1)
+    query = Query(fixed_box([-0.1] * 60, [0.1] * 60), below)
+    assert results(Rabbit(Settings()), [query], 60)[0].verdict is Verdict.VALID

@@ -13,17 +13,15 @@ one variable each: an input's, or a neuron's piecewise quadratic over its own bo
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
 
-from caisar.backends.rabbit.bounding.checker import UNDERFLOW, UNIT, rounding
+from caisar.backends.rabbit.bounding.checker import UNDERFLOW, rounding
+from caisar.backends.rabbit.bounding.definite import minus_gram, pivots
 from caisar.backends.rabbit.bounding.relax import RELU
 from caisar.backends.rabbit.jit import kernel
 from caisar.backends.rabbit.system import LINEAR, System
-from caisar.nir.arrays import Floats, Integers, Mask
+from caisar.nir.arrays import Floats, Mask
 
-MOST_PARABOLAS = 3000
-_MOST_WORK = 1_000_000_000
-"""Entries that building `W`, or its Gram matrix, may visit: about a second."""
+_LARGEST = 1e30
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,27 @@ def refutes(system: System, proposal: Proposal) -> bool:
     return bool(terms(system, replace(proposal, curvature=curvature)).sum() > 0)
 
 
+def lower_bound(system: System, proposal: Proposal) -> float:
+    """On the only output. The prices rise, all by one factor, until the matrix is definite.
+
+    The factor is a mere guess, from an eigenvalue. The factorisation then checks it.
+    """
+    proposal = _admissible(system, proposal)
+    chosen, weight = proposal.curvature > 0, proposal.multipliers[-1]
+    if not (applies(system) and system.outputs == 1 and weight > 0):
+        return -np.inf
+    matrix = _matrix(system, proposal, scale := np.ones(chosen.sum()))
+    if matrix is None or not np.isfinite(matrix).all():
+        return -np.inf
+    factor = max(-np.linalg.eigvalsh(matrix)[0], 1.0) * (1 + 1e-5)
+    price = np.nextafter(proposal.price * factor, np.inf)
+    if not price.max() < _LARGEST or not pivots(matrix / factor, scale, len(price)).all():
+        return -np.inf
+    return float(
+        np.nextafter(terms(system, replace(proposal, price=price)).sum() / weight, -np.inf)
+    )
+
+
 def terms(system: System, proposal: Proposal) -> Floats:
     """Each input's and each row's part of the bound, which holds if the matrix is definite."""
     p = _admissible(system, proposal)
@@ -66,18 +85,18 @@ def _admissible(system: System, proposal: Proposal) -> Proposal:
     bent, inputs = is_open(system), system.inputs
     passes = (system.curve == LINEAR) | (system.upper > 0)  # For the other rows, `e` is 0.
 
-    def within(values: Floats, low: float | Floats, high: float = 1e30) -> Floats:
+    def within(values: Floats, low: float | Floats, high: float = _LARGEST) -> Floats:
         return np.fmin(np.fmax(values, low, dtype=np.float64), high)
 
     is_output = np.arange(system.rows) >= system.neurons
     varies = np.concatenate([np.ones(inputs, bool), bent])
     return replace(
         proposal,
-        multipliers=within(proposal.multipliers, np.where(is_output, 0.0, -1e30)),
+        multipliers=within(proposal.multipliers, np.where(is_output, 0.0, -_LARGEST)),
         slope=np.where(bent, within(proposal.slope, 0.0, 1.0), passes),
         curvature=np.where(bent, within(proposal.curvature, 0.0), 0.0),
         price=np.where(varies, within(proposal.price, 1e-30), 0.0),
-        point=np.where(varies, within(proposal.point, -1e30), 0.0),
+        point=np.where(varies, within(proposal.point, -_LARGEST), 0.0),
     )
 
 
@@ -132,100 +151,16 @@ def _terms(
 
 
 def _definite_part(system: System, proposal: Proposal) -> Mask:
-    """Rows of `B = sqrt(P) W / sqrt(d)` with a 2-norm under 1: with their `P` alone, the matrix is
-    definite. A pivoted Cholesky factorisation of `I - B B'` takes rows for as long as it can.
-
-    Rounding in `B` and in `B B'` moves an eigenvalue by under `gamma_columns trace(B B')`, and a
-    factorisation that ends shows the least one to be above `-gamma_N trace` (Rump, 2006). On the
-    rows taken both traces are at most `N`, so the shift below covers all three.
-    """
+    """Rows with whose `P` alone the matrix is definite."""
     chosen, taken = proposal.curvature > 0, np.zeros(system.rows, bool)
-    count = int(chosen.sum())
-    if not 0 < count <= MOST_PARABOLAS:
-        return taken
-    starts, columns, values = _sensitivities(system, proposal.slope, is_open(system), chosen)
-    if len(starts) != count + 1:
-        return taken
-    with np.errstate(over="ignore"):
-        values *= np.repeat(np.sqrt(proposal.curvature[chosen]), np.diff(starts))
-        values /= np.sqrt(proposal.price[columns])
     # Pivots go by size, and the rows that matter most should come first. Scaling a row by a power
     # of two is exact, and leaves both definiteness and the bound on rounding as they are.
     worth = (proposal.curvature * (system.upper - system.lower) ** 2)[chosen]
-    scale = np.ldexp(1.0, np.frexp(worth / worth.max())[1].clip(-30, 0))
-    matrix = _minus_gram(
-        starts, columns, values * np.repeat(scale, np.diff(starts)), len(proposal.price)
-    )
-    if len(matrix) != count or not np.isfinite(matrix.diagonal()).all():
-        return taken
-    shift = 8 * UNIT * count * (count + len(proposal.price) + 8)
-    matrix[np.diag_indices(count)] += (1 - shift) * scale**2
-    factor, pivots, rank, _ = lapack.dpstrf(matrix.T, tol=1e-30, overwrite_a=True)
-    taken[np.flatnonzero(chosen)[pivots[:rank] - 1]] = (factor.diagonal()[:rank] > 0).all()
+    scale = np.ldexp(1.0, np.frexp(worth / worth.max(initial=0))[1].clip(-30, 0))
+    if (matrix := _matrix(system, proposal, scale)) is not None:
+        taken[chosen] = pivots(matrix, scale, len(proposal.price))
     return taken
 
 
-@kernel
-def _sensitivities(
-    system: System, slope: Floats, bent: Mask, chosen: Mask
-) -> tuple[Integers, Integers, Floats]:
-    """The chosen rows of `W`, in CSR form; fewer if they take too long."""
-    inputs, size = system.inputs, len(system.offset)
-    needed = chosen.copy()
-    for i in range(size - 1, -1, -1):
-        if needed[i]:
-            for j in system.columns[system.starts[i] : system.starts[i + 1]]:
-                if j >= inputs:
-                    needed[j - inputs] = True
-    rows = [(np.zeros(0, np.int64), np.zeros(0))] * size
-    sums, work = np.zeros(inputs + size), 0
-    for i in range(size):
-        if not needed[i]:
-            continue
-        first, last = inputs + size, 0
-        for k in range(system.starts[i], system.starts[i + 1]):
-            j, weight = system.columns[k], system.weights[k]
-            first, last = min(first, j), max(last, j)
-            if j < inputs or bent[j - inputs]:
-                sums[j] += weight
-            if j >= inputs:
-                columns, values = rows[j - inputs]
-                weight *= slope[j - inputs]
-                for at in range(len(columns)):
-                    sums[np.uint64(columns[at])] += weight * values[at]
-                first, work = min(first, columns[0]) if len(columns) else first, work + len(columns)
-        found = first + np.nonzero(sums[first : last + 1])[0]
-        rows[i] = (found, sums[found])
-        sums[found] = 0.0
-        if work > _MOST_WORK:
-            return np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0)
-    starts = np.cumsum(np.array([0] + [len(rows[i][0]) for i in np.nonzero(chosen)[0]]))
-    all_columns, all_values = np.empty(starts[-1], np.int64), np.empty(starts[-1])
-    for place, row in enumerate(np.nonzero(chosen)[0]):
-        columns, values = rows[row]
-        for at in range(len(columns)):
-            all_columns[starts[place] + at], all_values[starts[place] + at] = (
-                columns[at],
-                values[at],
-            )
-    return starts, all_columns, all_values
-
-
-@kernel
-def _minus_gram(starts: Integers, columns: Integers, values: Floats, width: int) -> Floats:
-    """The lower triangle of `-B B'`; empty if it takes too long. Columns fill as rows are met."""
-    counts = np.bincount(columns, minlength=width)
-    if (counts * counts).sum() > 2 * _MOST_WORK:
-        return np.zeros((0, 0))
-    begin = np.cumsum(counts) - counts
-    end, rows, entries = begin.copy(), np.empty(len(values), np.uint32), np.empty(len(values))
-    matrix = np.zeros((len(starts) - 1, len(starts) - 1))
-    for i in range(len(starts) - 1):
-        row = matrix[i]
-        for k in range(starts[i], starts[i + 1]):
-            j, value = columns[k], values[k]
-            rows[end[j]], entries[end[j]] = i, value
-            end[j] += 1
-            for at in range(np.uint64(begin[j]), np.uint64(end[j])):
-                row[rows[at]] -= value * entries[at]
-    return matrix
+def _matrix(system: System, p: Proposal, scale: Floats) -> Floats | None:
+    return minus_gram(system, is_open(system), p.slope, p.curvature, p.price, scale)

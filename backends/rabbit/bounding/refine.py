@@ -1,6 +1,7 @@
 """Optimised bounds on inner neurons (alpha-CROWN), layer by layer, each one checked."""
 
 import threading
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -26,13 +27,18 @@ from caisar.backends.rabbit.splitting.tree import paced
 from caisar.backends.rabbit.system import LINEAR, System
 from caisar.nir.arrays import Integers
 
-PACE = Pace(steps=8, alpha=0.5, beta=0.3, weight=0.0, decay=0.8)
+_PACE = Pace(steps=8, alpha=0.5, beta=0.3, weight=0.0, decay=0.8)
 _QUICK = 1_000_000
 """A system with fewer weights is reduced too quickly to need interrupting."""
 
 
-def refine(system: System, clock: Clock, pace: Pace = PACE, threads: int = 1) -> System:
-    """The system with narrower bounds, reduced again."""
+def refine(
+    system: System,
+    clock: Clock,
+    threads: int = 1,
+    further: Callable[[System, Integers], None] | None = None,
+) -> System:
+    """The system with narrower bounds, reduced again. `further` has a turn after each layer."""
     system = system._replace(lower=system.lower.copy(), upper=system.upper.copy())
     bent = np.flatnonzero(system.curve != LINEAR)
     for start, stop in pairwise(layers(system)):
@@ -40,7 +46,9 @@ def refine(system: System, clock: Clock, pace: Pace = PACE, threads: int = 1) ->
         if len(bent) and bent[0] < start:
             rows = by_support(system, bent[(start <= bent) & (bent < stop)])
             groups = [rows[first : first + LANES // 2] for first in range(0, len(rows), LANES // 2)]
-            in_parallel(lambda group: narrow(system, group, clock, pace), groups, threads)
+            in_parallel(lambda group: narrow(system, group, clock), groups, threads)
+            if further is not None:
+                further(system, rows)
     return reduced(system, np.arange(system.neurons, system.rows), clock)
 
 
@@ -57,7 +65,7 @@ def reduced(system: System, outputs: Integers, clock: Clock) -> System:
     return cone(system, outputs) if halt[0] else folded
 
 
-def narrow(system: System, rows: Integers, clock: Clock, pace: Pace = PACE) -> None:
+def narrow(system: System, rows: Integers, clock: Clock) -> None:
     """In place, for half as many rows as there are lanes."""
     if clock.expired():
         return
@@ -70,7 +78,7 @@ def narrow(system: System, rows: Integers, clock: Clock, pace: Pace = PACE) -> N
         lanes.state[field, part.neurons + lane % count, lane] = signs
     goal, bounds = np.full((1, LANES), -np.inf, np.float32), np.zeros(LANES)
     goal[0, lane] = np.where(np.tile(system.curve[rows] == RELU, 2), 0.0, np.inf)
-    ascend(net, lanes, paced(pace, net, clock), goal)
+    ascend(net, lanes, paced(_PACE, net, clock), goal)
     certify(part, new_sums(part), lanes.best, lanes.state[LOWER], lanes.state[UPPER], lane, bounds)
     system.lower[rows] = np.fmax(system.lower[rows], bounds[:count])
     system.upper[rows] = np.fmin(system.upper[rows], -bounds[count : 2 * count])

@@ -6,6 +6,7 @@ import numpy as np
 
 from caisar.backends.rabbit.bounding import budget
 from caisar.backends.rabbit.bounding.sharing import share
+from caisar.backends.rabbit.bounding.sharpen import HOPELESS
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.cores.findings import Findings
 from caisar.backends.rabbit.cores.logic import Logic, Term
@@ -23,6 +24,7 @@ _FIRST_SLICE = 0.02
 _PROBE_STEPS = 8
 _MOST_FOR_QUADRATIC, _MOST_FAILURES = 5_000_000, 10
 """Weights, and terms in vain, beyond which the shared-budget bound is not tried."""
+_SLICE_TO_SHARPEN = 1.0
 _SECONDS_ALONE = 0.25
 """Where it is the favourite, splitting the box has so long before neurons are branched on too."""
 _ATTACK_STEPS = (30, 4, 100, 4, 4)
@@ -34,7 +36,8 @@ class Case:
 
     `met` tells whether a witness of the formula is known. The executions are bounded already, or
     have only their whole systems: then `probe` works, and `advance` can only split the box. With
-    `quadratic`, the terms that a short search leaves open are tried by the shared-budget bound.
+    `quadratic`, the terms that a short search leaves open are tried by the shared-budget bound,
+    which also sharpens inner bounds.
     """
 
     def __init__(
@@ -129,13 +132,17 @@ class Case:
             )
             in_parallel(lambda run: problem.refine(run, spell, each), runs, self._threads)
             self.tree, self._numbers = self._rooted(terms)
-            yield from self._alternate(self.tree, splitter, terms, done)
+            if (yield from self._alternate(self.tree, splitter, terms, done)):
+                return []
         return [term for term, refuted in zip(terms, done, strict=True) if not refuted]
 
     def _alternate(
         self, tree: Tree, splitter: Splitter | None, terms: list[Term], done: Mask
-    ) -> Iterator[None]:
-        """Give turns to the two searches and the attack. What one refutes, the other drops."""
+    ) -> Generator[None, None, bool]:
+        """Give turns to the two searches and the attack. What one refutes, the other drops.
+
+        True if it stops because inner bounds have become narrower, which calls for a fresh start.
+        """
         turns: list[tuple[Tree | Splitter, float]] = [(tree, 1.0)]
         if splitter is not None:
             turns = [(tree, 0.1 if is_favourite(splitter) else 1.0), (splitter, 1.0)]
@@ -154,7 +161,18 @@ class Case:
                     working = True
             if working and seconds == _FIRST_SLICE and self._quadratic:
                 yield from self._by_shared_budget(tree, terms, done)
+            is_hard = seconds > _SLICE_TO_SHARPEN or tree.bounds.min() < -HOPELESS
+            is_hard &= working and self._quadratic and not (splitter and is_favourite(splitter))
+            if is_hard and self._sharpen([terms[k] for k in np.flatnonzero(~done)]):
+                return True
             seconds = min(2 * seconds, 2.0)
+        return False
+
+    def _sharpen(self, terms: list[Term]) -> bool:
+        problem, clock = self._problem, self._whole
+        runs = problem.runs_of(set().union(*terms))
+        seconds = clock.left() / (len(runs) + 0.25)
+        return sum(problem.sharpen(run, clock, seconds, self._threads) for run in runs) > 0
 
     def _by_shared_budget(self, tree: Tree, terms: list[Term], done: Mask) -> Iterator[None]:
         if not budget.applies(tree.system) or len(tree.system.weights) > _MOST_FOR_QUADRATIC:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from caisar.backends.rabbit.bounding.sharpen import is_hopeless
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.cores.counter import Counter
 from caisar.backends.rabbit.default.hitting import Search, attack_most, search_all
@@ -54,6 +55,7 @@ class _Rows:
         steps = [partial(attack_most, work, self._easiest(), 0)]
         steps += [partial(self._decide, row, seconds) for row in rows]
         in_parallel(lambda step: step(), steps, work.threads)
+        self._for_each(self._sharpen, self._unbroken(), work.clock.within(0.8 * work.clock.left()))
 
     def survey_more(self) -> list[int]:
         """Survey for up to a third of the time left, and give the open rows surveyed so far."""
@@ -61,6 +63,7 @@ class _Rows:
         waiting = [row for row in self._by_promise() if row not in self._surveyed]
         self._for_each(self._survey, waiting[:_POOL], clock)
         self._for_each(self._survey, waiting[_POOL:], clock.within(clock.left() / 3))
+        self._for_each(self._sharpen, self._by_promise(), clock.within(clock.left() / 3))
         return [row for row in self._by_promise() if row in self._surveyed]
 
     def _by_promise(self) -> list[int]:
@@ -93,6 +96,16 @@ class _Rows:
         self.standings.update(survey(self._work, row, self._probed[row]))
         self._surveyed.add(row)
         self.counter.update()
+
+    def _sharpen(self, row: int) -> None:
+        """For a row whose bounds are far from what attacks reach."""
+        problem, clock = self._findings.problem, self._work.clock
+        numbers = problem.open_atoms(problem.query.failures[row])
+        standings = [self.standings[number] for number in numbers if number in self.standings]
+        gap = max((standing.attacked - standing.linear for standing in standings), default=0.0)
+        runs = [r for r in problem.runs_of(numbers) if r.system and is_hopeless(r.system, gap)]
+        if sum(problem.sharpen(run, clock, clock.left() / 2) for run in runs):
+            self._survey(row)
 
     def _decide(self, row: int, seconds: float) -> None:
         if not self._work.is_done:

@@ -1,10 +1,11 @@
-"""An attempt to refute all of a system's outputs together by the shared-budget bound."""
+"""The shared-budget bound at work: to refute a system's outputs together, or to bound one."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from caisar.backends.rabbit.bounding.budget import MOST_PARABOLAS, Proposal, is_open, refutes, terms
+from caisar.backends.rabbit.bounding.budget import Proposal, is_open, lower_bound, refutes, terms
+from caisar.backends.rabbit.bounding.definite import MOST_PARABOLAS
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.search.moments import (
     CURVATURE,
@@ -19,10 +20,13 @@ from caisar.backends.rabbit.search.moments import (
 )
 from caisar.backends.rabbit.search.network import Network, network
 from caisar.backends.rabbit.system import System
+from caisar.nir.arrays import Floats
 
 _ROOT_STEPS, _MORE_STEPS, _ROUNDS = 12, 6, 6
 _CLEAR = 0.012
 """A margin under this is within the iteration's own error."""
+_STEPS_TO_GUESS, _STEPS_TO_SETTLE = 6, 26
+_LEAST_GAIN, _PRICE_FLOOR = 0.04, 0.02
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,19 @@ def attempt(system: System, rng: np.random.Generator, clock: Clock, leaves: int 
     return Attempt(False, min(margin, root.margin), reach)
 
 
+def least(system: System, rng: np.random.Generator) -> float:
+    """A checked lower bound on the only output, or -inf if it would hardly beat the one it has."""
+    net = network(system, 0.0)
+    node = _Node(system, net, new_moments(net, rng))
+    node.advance(_STEPS_TO_GUESS)
+    if not node.margin - system.lower[-1] * net.unit[-1] > _LEAST_GAIN:
+        return -np.inf
+    node.advance(_STEPS_TO_SETTLE)
+    proposal = _proposal(node.moments)
+    price = proposal.price + _PRICE_FLOOR * _floors(system, proposal.price)
+    return lower_bound(system, replace(proposal, price=price))
+
+
 def _is_closed(node: _Node, clock: Clock) -> bool:
     checks = 0
     for _ in range(_ROUNDS):
@@ -126,13 +143,17 @@ def _with_room(system: System, proposal: Proposal) -> Proposal | None:
     dropped = max(np.searchsorted(np.cumsum(loss[order]), 0.3 * spare), len(loss) - MOST_PARABOLAS)
     curvature = proposal.curvature.copy()
     curvature[order[:dropped]] = 0.0
-    extra = proposal.price.copy()
-    extra[:inputs] += 0.1 * extra[:inputs].mean()
-    widths = np.maximum(system.upper - system.lower, 1e-30) ** 2
-    extra[inputs:] += 0.01 * (extra[inputs:] * widths).mean() / widths
+    extra = proposal.price + _floors(system, proposal.price)
     # The bound is concave in the prices, so it falls no faster than along this chord.
     cost = spare - terms(system, replace(proposal, price=proposal.price + extra)).sum()
     room = min(1.0, 0.7 * (spare - loss[order[:dropped]].sum()) / max(cost, 1e-30))
     if not room > 0.01:
         return None
     return replace(proposal, curvature=curvature, price=proposal.price + room * extra)
+
+
+def _floors(system: System, price: Floats) -> Floats:
+    """A share of the mean price for each variable: the least prices are the least settled."""
+    inputs, widths = system.inputs, np.maximum(system.upper - system.lower, 1e-30) ** 2
+    on_rows = 0.01 * (price[inputs:] * widths).mean() / widths
+    return np.concatenate([np.full(inputs, 0.1 * price[:inputs].mean()), on_rows])
