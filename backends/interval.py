@@ -1,7 +1,7 @@
 """`--prover=interval`: one pass of outward-rounded intervals over any query, batched over rows."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,7 +17,7 @@ from caisar.nir.evaluate import enclose
 from caisar.nir.graph import Node
 from caisar.nir.interval import Interval
 from caisar.nir.kernel import RbfKernel
-from caisar.nir.query import Query
+from caisar.nir.query import Query, families
 from caisar.nir.result import Count, Result, Verdict, Witness
 from caisar.nir.rewrites import contains
 
@@ -39,7 +39,7 @@ class IntervalProver:
     def prove(self, queries: Sequence[Query], budget: Budget, confirm: Confirm) -> Iterator[Update]:
         timer = _Timer(budget)
         folder = Folder(timer.check)
-        for members in _families(queries):
+        for members in families(queries):
             timer.allow(len(members))
             with suppress(_OutOfTime):
                 timer.check()
@@ -75,15 +75,6 @@ class _Timer:
 
 def _is_rbf(node: Node) -> bool:
     return isinstance(node.operator, RbfKernel)
-
-
-def _families(queries: Sequence[Query]) -> list[list[int]]:
-    """The positions of queries that differ in their row alone."""
-    families: dict[Hashable, list[int]] = {}
-    for index, q in enumerate(queries):
-        key = q.box, q.assumption, q.violation, q.failures, None if q.row is None else q.row.size
-        families.setdefault(key, []).append(index)
-    return list(families.values())
 
 
 class _Family:

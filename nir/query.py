@@ -1,5 +1,6 @@
 """What a prover is asked. Robustness, k-UAP, equivalence and VNN-LIB are all this one question."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from caisar.nir.arrays import Floats
@@ -41,3 +42,12 @@ class Query:
     the fewest rows that do not fail, over all `x` in the box that meet `assumption`."""
     row: Floats | None = None
     """The value of the `Parameter` node."""
+
+
+def families(queries: Sequence[Query]) -> list[list[int]]:
+    """The positions of queries that differ in their row alone."""
+    found: dict[Hashable, list[int]] = {}
+    for index, q in enumerate(queries):
+        key = q.box, q.assumption, q.violation, q.failures, None if q.row is None else q.row.size
+        found.setdefault(key, []).append(index)
+    return list(found.values())

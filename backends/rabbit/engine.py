@@ -2,7 +2,8 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -16,7 +17,8 @@ from caisar.backends.rabbit.gpu.device import Device
 from caisar.backends.rabbit.names import ALTERNS
 from caisar.backends.rabbit.paper.strategies import run_altern
 from caisar.backends.rabbit.problem import Problem
-from caisar.backends.rabbit.svm import pruned
+from caisar.backends.rabbit.pruning import pruned
+from caisar.backends.rabbit.sweep import swept
 from caisar.backends.rabbit.system import UnboundedError
 from caisar.backends.rabbit.warm import warm_up
 from caisar.nir.query import Query
@@ -33,9 +35,17 @@ class Engine:
         )
         warm_up()
 
+    def sweep(self, queries: Sequence[Query], budget: Budget) -> Iterator[Update]:
+        """The queries that linear bounds prove, where many can share the work of setting up."""
+        clock = Clock(budget.deadline, budget.stop).within(len(queries) * budget.seconds / 2)
+        began = time.monotonic()
+        for index in swept(queries, self._lowering, clock):
+            yield Update(index, Result(Verdict.VALID, seconds=time.monotonic() - began))
+            began = time.monotonic()
+
     def prove(self, index: int, query: Query, budget: Budget, confirm: Confirm) -> Iterator[Update]:
         clock = Clock(budget.deadline, budget.stop).within(budget.seconds)
-        problem = Problem(pruned(query, budget), self._lowering, self._device)
+        problem = Problem(pruned(query, budget, self._lowering), self._lowering, self._device)
         findings = Findings(problem, confirm, index)
         work = Work(findings, self._settings, clock, budget.threads)
         if query.failures:

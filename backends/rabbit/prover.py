@@ -43,32 +43,38 @@ class Rabbit:
         return None
 
     def prove(self, queries: Sequence[Query], budget: Budget, confirm: Confirm) -> Iterator[Update]:
-        decided, start = set(), time.monotonic()
+        left, start = dict(enumerate(queries)), time.monotonic()
         for update in screen(queries, budget, confirm, self._settings):
-            decided.add(update.index)
+            left.pop(update.index, None)
             yield update
-        if not decided and len(queries) >= _MANY and self._settings.altern not in ALTERNS:
-            for update in self._by_intervals(queries, budget, confirm):
-                decided.add(update.index)
+        if len(left) == len(queries) >= _MANY:
+            for update in self._in_batches(queries, budget, confirm):
+                del left[update.index]
                 yield update
-        left = [index for index in range(len(queries)) if index not in decided]
         # The screens' time is charged to the queries that they could not settle.
         spent = min((time.monotonic() - start) / max(len(left), 1), budget.seconds / 2)
         rest = replace(budget, seconds=budget.seconds - spent)
-        for index in left:
+        for index, query in left.items():
             if not Clock(budget.deadline, budget.stop).expired():
                 if self._engine is None:
                     with budget.loading():
                         self._loaded()
-                yield from self._loaded().prove(index, queries[index], rest, confirm)
+                yield from self._loaded().prove(index, query, rest, confirm)
 
-    def _by_intervals(
+    def _in_batches(
         self, queries: Sequence[Query], budget: Budget, confirm: Confirm
     ) -> Iterator[Update]:
-        """Batched over rows, intervals cost a small part of the engine's time for each."""
-        if not any(query.failures for query in queries):
-            updates = IntervalProver(Settings(attack=False)).prove(queries, budget, confirm)
-            yield from (update for update in updates if update.result.verdict is Verdict.VALID)
+        """Batched over rows, these cost a small part of the engine's time for each."""
+        if self._settings.altern in ALTERNS or any(query.failures for query in queries):
+            return
+        proved = list(self._engine.sweep(queries, budget)) if self._engine else []
+        yield from proved
+        rest = sorted(set(range(len(queries))) - {update.index for update in proved})
+        for update in IntervalProver(self._settings).prove(
+            [queries[index] for index in rest], budget, lambda k, *more: confirm(rest[k], *more)
+        ):
+            if update.result.verdict in (Verdict.VALID, Verdict.INVALID):
+                yield replace(update, index=rest[update.index])
 
     def _loaded(self) -> Engine:
         if self._engine is None:

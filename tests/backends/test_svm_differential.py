@@ -8,7 +8,8 @@ from support.seeds import seeded
 
 from caisar.backends.interval import IntervalProver
 from caisar.backends.protocol import Budget, Settings
-from caisar.backends.rabbit.svm import pruned, screen
+from caisar.backends.rabbit.pruning import pruned
+from caisar.backends.rabbit.svm import screen
 from caisar.models.ovo_model import Action, Step, Svm
 from caisar.nir import graph
 from caisar.nir.confirm import confirm, holds

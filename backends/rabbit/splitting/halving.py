@@ -15,6 +15,7 @@ from caisar.backends.rabbit.bounding.bounds import (
     by_intervals,
     by_lines,
     draw_lines,
+    layers,
 )
 from caisar.backends.rabbit.bounding.relax import RELU, code, value
 from caisar.backends.rabbit.bounding.twins import FIRST, GAP, SECOND, choose_form, looseness
@@ -46,6 +47,14 @@ class Desk(NamedTuple):
     pulls: Floats
     point: Floats
     """The latest point tried."""
+
+
+def new_task(system: System, twins: Integers | None = None) -> Task:
+    """With no term yet, and no input that must be whole."""
+    twins = np.full((system.rows, 3), -1) if twins is None else twins
+    edges = np.union1d(layers(system), np.flatnonzero(np.diff(twins[:, GAP] >= 0)) + 1)
+    edges = np.append(edges[edges < system.neurons], [system.neurons, system.rows])
+    return Task(np.zeros((0, system.outputs), bool), 0, edges, twins, np.zeros((2, system.inputs)))
 
 
 @kernel

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from caisar.backends.rabbit.bounding.bounds import ROWS_A_SWEEP, layers, new_sheet
-from caisar.backends.rabbit.bounding.twins import GAP
+from caisar.backends.rabbit.bounding.bounds import ROWS_A_SWEEP, new_sheet
 from caisar.backends.rabbit.clock import Clock, in_parallel
 from caisar.backends.rabbit.lanes import LANES, aligned
 from caisar.backends.rabbit.search.network import Singles
@@ -15,9 +14,9 @@ from caisar.backends.rabbit.splitting.halving import (
     GOING,
     STUCK,
     Desk,
-    Task,
     bound_box,
     halve,
+    new_task,
     parts,
 )
 from caisar.backends.rabbit.system import LINEAR, System
@@ -52,12 +51,8 @@ class Splitter:
         members[:, :assumed] = True
         for row, chosen in zip(members, sets, strict=True):
             row[assumed + np.asarray(chosen, np.int64)] = True
-        self.is_joint = twins is not None
-        twins = np.full((system.rows, 3), -1) if twins is None else twins
-        kinds = np.flatnonzero(np.diff(twins[:, GAP] >= 0)) + 1
-        edges = np.union1d(layers(system), kinds)
-        edges = np.append(edges[edges < system.neurons], [system.neurons, system.rows])
-        self._task = Task(members, assumed, edges, twins, grid[:, self.inputs].copy())
+        self.is_joint, grid = twins is not None, grid[:, self.inputs].copy()
+        self._task = new_task(system, twins)._replace(members=members, assumed=assumed, grid=grid)
         self._desks = [self._new_desk()]
         self._boxes = [self._root()]
         self._rng = np.random.default_rng(0)

@@ -17,7 +17,7 @@ from caisar.backends.rabbit.svm.problem import Problem, find_problem, has_kernel
 from caisar.nir import boxes
 from caisar.nir.arrays import Integers, Mask
 from caisar.nir.formula import Atom
-from caisar.nir.query import Query
+from caisar.nir.query import Query, families
 from caisar.nir.result import Result, Verdict, Witness
 
 SHARE = 0.5
@@ -79,7 +79,7 @@ class _Screen:
         self._seconds = max(SHARE * budget.seconds, min(budget.seconds, _LEAST_SECONDS))
 
     def run(self) -> Iterator[Update]:
-        for members in _families(self._queries):
+        for members in families(self._queries):
             if self._clock.expired():
                 return
             query = self._queries[members[0]]
@@ -194,12 +194,3 @@ def _proved(problem: Problem, cases: list[_Case], possible: Mask) -> Iterator[_C
         if not is_open:
             case.verdict = Verdict.VALID
             yield case
-
-
-def _families(queries: Sequence[Query]) -> list[list[int]]:
-    """The positions of queries that ask one thing of different rows."""
-    families: dict[object, list[int]] = {}
-    for index, q in enumerate(queries):
-        key = index if q.row is None else (q.box, q.violation, bool(q.failures), q.row.size)
-        families.setdefault(key, []).append(index)
-    return list(families.values())

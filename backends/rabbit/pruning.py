@@ -1,4 +1,4 @@
-"""Takes out of a query what SVM bounds show never to hold, before the general engine sees it."""
+"""Takes out of a query what batched bounds show never to hold, before the engine sees it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,9 +8,11 @@ from itertools import takewhile
 import numpy as np
 
 from caisar.backends.protocol import Budget
+from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.svm.problem import has_kernel
 from caisar.backends.rabbit.svm.stages import SHARE, refute
+from caisar.backends.rabbit.sweep import swept
 from caisar.nir import boxes, graph
 from caisar.nir.evaluate import enclose
 from caisar.nir.formula import (
@@ -28,21 +30,27 @@ from caisar.nir.interval import Interval
 from caisar.nir.query import Box, Query
 from caisar.nir.rewrites import lift_signs
 
+_MANY_ROWS = 100
 
-def pruned(query: Query, budget: Budget) -> Query:
-    """The same query with its signs lifted, and without what SVM bounds show never to hold.
+
+def pruned(query: Query, budget: Budget, lowering: Lowering | None = None) -> Query:
+    """The same query with its signs lifted, and without what batched bounds show never to hold.
 
     Each failure is bounded alone. A general engine then has only the rest to reason about.
     """
     whole = Clock(budget.deadline, budget.stop).within(budget.seconds)
-    if not has_kernel(query.violation, *query.failures):
+    is_svm = has_kernel(query.violation, *query.failures)
+    if not is_svm and len(query.failures) < _MANY_ROWS:
         return lift_signs(query, whole.expired)
     clock = whole.within(SHARE * budget.seconds)
     parts = list(dict.fromkeys(query.failures)) or [query.violation]
     runs = [_only_run(part) if query.failures else None for part in parts]
     limits = Budget(budget.seconds / len(parts), clock.deadline, stop=budget.stop)
     alone = takewhile(lambda _: not clock.expired(), _alone(query, parts, runs))
-    proved, refuted = refute(list(alone), limits, thorough=bool(query.failures))
+    if is_svm:
+        proved, refuted = refute(list(alone), limits, thorough=bool(query.failures))
+    else:
+        proved, refuted = list(swept(list(alone), lowering or Lowering(), clock)), iter(())
     query = _without(query, {way for i in proved for way in disjuncts(parts[i])})
     query = lift_signs(query, whole.expired)
 
