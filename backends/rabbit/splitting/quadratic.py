@@ -22,9 +22,11 @@ from caisar.backends.rabbit.search.network import Network, network
 from caisar.backends.rabbit.system import System
 from caisar.nir.arrays import Floats
 
-_ROOT_STEPS, _MORE_STEPS, _ROUNDS = 12, 6, 6
-_CLEAR = 0.012
+_ROOT_STEPS, _MORE_STEPS, _ROUNDS = 12, 6, 4
+_CLEAR = 0.008
 """A margin under this is within the iteration's own error."""
+_SHORTFALL = 0.2
+"""The prices fall short of a definite matrix by about this, over the number of steps."""
 _STEPS_TO_GUESS, _STEPS_TO_SETTLE = 6, 26
 _LEAST_GAIN, _PRICE_FLOOR = 0.04, 0.02
 
@@ -104,16 +106,13 @@ def least(system: System, rng: np.random.Generator) -> float:
 
 
 def _is_closed(node: _Node, clock: Clock) -> bool:
-    checks = 0
-    for _ in range(_ROUNDS):
-        node.advance(_MORE_STEPS * (1 + checks))
+    for round_ in range(_ROUNDS):
+        node.advance(_MORE_STEPS * (1 + round_))
         if clock.expired() or not node.margin > 0:
             break
-        if (proposal := _with_room(node.system, _proposal(node.moments))) is not None:
-            if refutes(node.system, proposal):
-                return True
-            if (checks := checks + 1) > 2:
-                break
+        proposal = _with_room(node.system, _proposal(node.moments), _SHORTFALL / node.steps)
+        if proposal is not None and refutes(node.system, proposal):
+            return True
     return False
 
 
@@ -128,7 +127,7 @@ def _proposal(moments: Moments) -> Proposal:
     )
 
 
-def _with_room(system: System, proposal: Proposal) -> Proposal | None:
+def _with_room(system: System, proposal: Proposal, least_room: float) -> Proposal | None:
     """Spend the bound's spare margin on an easier check: fewer parabolas, and higher prices.
 
     At the optimum the matrix is singular, so some of the latter is always needed.
@@ -147,7 +146,7 @@ def _with_room(system: System, proposal: Proposal) -> Proposal | None:
     # The bound is concave in the prices, so it falls no faster than along this chord.
     cost = spare - terms(system, replace(proposal, price=proposal.price + extra)).sum()
     room = min(1.0, 0.7 * (spare - loss[order[:dropped]].sum()) / max(cost, 1e-30))
-    if not room > 0.01:
+    if not room > least_room:
         return None
     return replace(proposal, curvature=curvature, price=proposal.price + room * extra)
 
