@@ -68,9 +68,8 @@ def lower_bound(system: System, proposal: Proposal) -> float:
     price = np.nextafter(proposal.price * factor, np.inf)
     if not price.max() < _LARGEST or not pivots(matrix / factor, scale, len(price)).all():
         return -np.inf
-    return float(
-        np.nextafter(terms(system, replace(proposal, price=price)).sum() / weight, -np.inf)
-    )
+    weighted = terms(system, replace(proposal, price=price)).sum()
+    return float(np.nextafter(weighted / weight, -np.inf))
 
 
 def terms(system: System, proposal: Proposal) -> Floats:

@@ -20,16 +20,16 @@ from caisar.nir.arrays import Integers
 
 HOPELESS, _HOPELESS_IF_DEEP, _DEEP = 0.7, 0.1, 4
 """Branching does not close a gap of so many half widths."""
+_MOST_WEIGHTS = 1_000_000
+"""Beyond this, one neuron takes too long between two looks at the clock."""
 _SAMPLE, _LEAST_GAIN = 4, 0.08
 """A layer is left alone if so many of its neurons lose less than this share of their width."""
 
 
 def is_hopeless(system: System, gap: float) -> bool:
     """In a deep system, even a small share of the width is a wide gap."""
-    depth = len(
-        np.unique(np.searchsorted(layers(system), np.flatnonzero(is_open(system)), "right"))
-    )
-    return gap > (_HOPELESS_IF_DEEP if depth >= _DEEP else HOPELESS)
+    depths = np.searchsorted(layers(system), np.flatnonzero(is_open(system)), "right")
+    return gap > (_HOPELESS_IF_DEEP if len(set(depths)) >= _DEEP else HOPELESS)
 
 
 def sharpen(system: System, clock: Clock, seconds: float, threads: int = 1) -> System:
@@ -44,6 +44,8 @@ def _narrow_layer(system: System, rows: Integers, clock: Clock, threads: int) ->
         return
     lower, upper = system.lower[rows], system.upper[rows]
     part, order = reduced(system, rows, clock), np.argsort(lower * upper / (upper - lower))
+    if len(part.weights) > _MOST_WEIGHTS:
+        return
 
     def narrow(k: int) -> None:
         row, alone = rows[k], cone(part, np.array([part.neurons + k]))
