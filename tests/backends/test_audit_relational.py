@@ -120,7 +120,8 @@ def test_a_budget_value_pays_for_the_prices_that_it_raises(price):
     assert -np.inf < budget.lower_bound(system, offer) <= -1
     far = replace(offer, point=np.array([5.0, 0.0, 0.0]))
     assert budget.lower_bound(system, far) <= -1
-    assert budget.lower_bound(system, replace(far, multipliers=far.multipliers / 100)) <= -1
+    light = proposal(system, [-0.005, 0.01], 0.01, price / 100)
+    assert budget.lower_bound(system, light) == pytest.approx(budget.lower_bound(system, offer))
 
 
 def test_a_budget_value_does_not_trust_its_eigenvalue(monkeypatch):

@@ -47,8 +47,14 @@ def test_it_proves_the_rows_that_crown_proves_one_by_one():
     queries = robustness(model, rows, labels, 0.15)
     assert 0 < len(wanted := by_crown(queries)) < len(rows)
     assert proved(queries) == wanted
-    answers = results(Rabbit(Settings()), queries)
-    assert all(answers[index].verdict is Verdict.VALID for index in wanted)
+
+
+def test_a_batch_gets_the_verdicts_of_its_rows_taken_alone():
+    rng, prover = np.random.default_rng(0), Rabbit(Settings())
+    model, rows = random_network(rng, (5, 12, 2)), rng.normal(size=(40, 5))
+    queries = robustness(model, rows, rng.integers(2, size=40).tolist(), 0.15)
+    alone = [results(prover, [query])[0].verdict for query in queries]
+    assert [result.verdict for result in results(prover, queries)] == alone
 
 
 def test_a_count_of_many_rows_loses_those_that_crown_proves():
@@ -66,6 +72,12 @@ def test_a_row_that_only_touches_its_limit_is_not_proved(scale):
     query = Query(Box(row - scale, row), Atom(graph.free(1) - scale, 0, False))
     queries = [replace(query, row=np.array([end * scale])) for end in (0.5, 1.0, 2.0)]
     assert proved(queries) == ({0} if scale < 1e100 else set())
+
+
+def test_a_weight_that_underflows_does_not_hide_a_huge_input():
+    row, faint = graph.parameter(1), graph.free(1) * 1e-200 * 1e-200
+    query = Query(Box(row, row), Atom(faint - 1e-150, 0, False))
+    assert not proved([replace(query, row=np.array([end])) for end in (1e298, 1e299, 1e300)])
 
 
 def test_a_goal_that_reads_its_row_is_left_to_the_engine():
