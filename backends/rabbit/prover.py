@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -56,10 +57,7 @@ class Rabbit:
         rest = replace(budget, seconds=budget.seconds - spent)
         for index, query in left.items():
             if not Clock(budget.deadline, budget.stop).expired():
-                if self._engine is None:
-                    with budget.loading():
-                        self._loaded()
-                yield from self._loaded().prove(index, query, rest, confirm)
+                yield from self._loaded(budget.loading).prove(index, query, rest, confirm)
 
     def _in_batches(
         self, queries: Sequence[Query], budget: Budget, confirm: Confirm
@@ -76,9 +74,12 @@ class Rabbit:
             if update.result.verdict in (Verdict.VALID, Verdict.INVALID):
                 yield replace(update, index=rest[update.index])
 
-    def _loaded(self) -> Engine:
+    def _loaded(
+        self, loading: Callable[[], AbstractContextManager[object]] = nullcontext
+    ) -> Engine:
         if self._engine is None:
-            from caisar.backends.rabbit.engine import Engine
+            with loading():
+                from caisar.backends.rabbit.engine import Engine
 
-            self._engine = Engine(self._settings, self._device)
+                self._engine = Engine(self._settings, self._device)
         return self._engine

@@ -12,11 +12,11 @@ from caisar.backends.rabbit.bounding.bounds import new_sheet
 from caisar.backends.rabbit.bounding.circuit import Lowering
 from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.lanes import WIDE_LANES
-from caisar.backends.rabbit.splitting.halving import Desk, bound_box, new_task
+from caisar.backends.rabbit.splitting.halving import Desk, Task, bound_box, new_task
 from caisar.backends.rabbit.system import LARGEST, System, UnboundedError
 from caisar.nir import boxes, graph
 from caisar.nir.arrays import Floats
-from caisar.nir.circuit import Truth, circuit
+from caisar.nir.circuit import Circuit, Truth, circuit
 from caisar.nir.interval import Interval
 from caisar.nir.query import Query, families
 
@@ -31,22 +31,23 @@ def swept(queries: Sequence[Query], lowering: Lowering, clock: Clock) -> Iterato
         query = queries[members[0]]
         if len(members) < _LEAST_ROWS or query.row is None or query.failures or clock.expired():
             continue
-        if (system := _lowered(query, lowering)) is None:
-            continue
         gates = circuit((query.assumption, query.violation))
+        if (system := _lowered(gates, query.box.size, lowering)) is None:
+            continue
+        sheet, no_pulls = new_sheet(system, with_forms=False), np.zeros((0, WIDE_LANES))
+        desk, task = Desk(system, sheet, no_pulls, np.zeros(system.inputs)), new_task(system)
         for first in range(0, len(members), _ROWS_A_LOOK):
             if clock.expired():
                 return
             chunk = np.array(members[first : first + _ROWS_A_LOOK])
             rows = np.array([queries[index].row for index in chunk])
-            lower, upper = _margins(system, boxes.outer(query.box, rows), len(chunk))
+            lower, upper = _margins(desk, task, boxes.outer(query.box, rows), len(chunk))
             possible = gates.truth(Truth(upper < 0, ~(lower > 0))).possible
             yield from chunk[~possible.all(axis=1)].tolist()
 
 
-def _lowered(query: Query, lowering: Lowering) -> System | None:
+def _lowered(gates: Circuit, size: int, lowering: Lowering) -> System | None:
     """None if the row enters other than through the box, or the system is too large."""
-    gates, size = circuit((query.assumption, query.violation)), query.box.size
     if not gates.atoms or any(
         isinstance(node.operator, graph.Parameter) for node in graph.walk(gates.nodes)
     ):
@@ -58,10 +59,9 @@ def _lowered(query: Query, lowering: Lowering) -> System | None:
     return system if len(system.weights) <= _MOST_WEIGHTS else None
 
 
-def _margins(system: System, box: Interval, count: int) -> Floats:
+def _margins(desk: Desk, task: Task, box: Interval, count: int) -> Floats:
     """The lower and the upper bounds, each of them rows by atoms."""
-    sheet, no_pulls = new_sheet(system, with_forms=False), np.zeros((0, WIDE_LANES))
-    desk, task = Desk(system, sheet, no_pulls, np.zeros(system.inputs)), new_task(system)
+    system = desk.system
     ends = np.broadcast_to(np.stack([box.lower, box.upper], axis=1), (count, 2, system.inputs))
     bounds = np.empty((2, count, system.outputs))
     bounds[0], bounds[1] = -np.inf, np.inf

@@ -49,3 +49,8 @@ class System(NamedTuple):
 
 class UnboundedError(ArithmeticError):
     """A value may be undefined, or too large for floats, somewhere in the box."""
+
+
+def owners(starts: Integers) -> Integers:
+    """For each entry of a compressed matrix, the row or column that holds it."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from caisar.backends.rabbit.gpu.blocks import Layout, owners
+from caisar.backends.rabbit.gpu.blocks import Layout
 from caisar.backends.rabbit.search.ascent import LOWER, PARAMETER, UPPER, Pace
 from caisar.backends.rabbit.search.network import Network
+from caisar.backends.rabbit.system import owners
 
 
 class Ascended(NamedTuple):

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from caisar.backends.rabbit.bounding.bounds import layers
 from caisar.backends.rabbit.bounding.relax import RELU
-from caisar.backends.rabbit.system import System
+from caisar.backends.rabbit.system import System, owners
 from caisar.nir.arrays import Integers
 
 
@@ -54,11 +54,6 @@ class Layout:
     def forward(self, matrix: Tensor) -> list[Tensor]:
         """Each layer's rows, over the inputs and the earlier rows."""
         return [_aligned(matrix[layer, : self.inputs + layer.start]) for layer in self.layers]
-
-
-def owners(starts: Integers) -> Integers:
-    """For each entry of a compressed matrix, the row or column that holds it."""
-    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
 def _depths(system: System) -> Integers:

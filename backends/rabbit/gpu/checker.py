@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from caisar.backends.rabbit.bounding.checker import UNDERFLOW, rounding
-from caisar.backends.rabbit.gpu.blocks import Layout, owners
-from caisar.backends.rabbit.system import System
+from caisar.backends.rabbit.gpu.blocks import Layout
+from caisar.backends.rabbit.system import System, owners
 
 
 class Checker:

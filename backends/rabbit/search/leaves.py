@@ -12,7 +12,7 @@ from caisar.backends.rabbit.clock import Clock
 from caisar.backends.rabbit.search.ascent import LOWER, UPPER
 from caisar.backends.rabbit.search.highs import loaded
 from caisar.backends.rabbit.search.network import Singles
-from caisar.backends.rabbit.system import System
+from caisar.backends.rabbit.system import System, owners
 from caisar.nir.arrays import Floats, Mask
 
 
@@ -58,16 +58,16 @@ def _program(system: System, state: Singles, seconds: float) -> Any:
     sides = np.where(np.arange(len(limited)) < len(split_low), -1.0, 1.0)
     width = np.maximum(system.upper - system.lower, 1e-9 * system.mass)[limited] / 2
     own, more, s = np.arange(size), size + np.arange(len(limited)), inputs + size
-    owners = np.repeat(own, np.diff(system.starts))
+    owner = owners(system.starts)
     entries = (
-        (-system.weights * slope[system.columns], owners, system.columns),
+        (-system.weights * slope[system.columns], owner, system.columns),
         (np.ones(size), own, inputs + own),
         (sides, more, inputs + limited),
         (-width, more, np.full(len(more), s)),
     )
     weights, *places = map(np.concatenate, zip(*entries, strict=True))
     matrix = sparse.csr_array((weights, places), (size + len(more), s + 1))
-    levels = system.offset + np.bincount(owners, system.weights * shift[system.columns], size)
+    levels = system.offset + np.bincount(owner, system.weights * shift[system.columns], size)
     reach = np.append(np.ones(inputs), np.full(size + 1, np.inf))
     rows = np.append(levels, np.full(len(more), -np.inf)), np.append(levels, limits)
     return loaded(np.eye(1, s + 1, s)[0], (-reach, reach), matrix, rows, seconds)

@@ -68,10 +68,14 @@ class _Node:
         return 0.6 * float(largest.sum())
 
 
+def _root(system: System, rng: np.random.Generator) -> _Node:
+    net = network(system, 0.0)
+    return _Node(system, net, new_moments(net, rng))
+
+
 def attempt(system: System, rng: np.random.Generator, clock: Clock, leaves: int = 1) -> Attempt:
     """Split into at most so many leaves. The costly checks wait until every leaf looks closed."""
-    net = network(system, 0.0)
-    root = _Node(system, net, new_moments(net, rng))
+    root = _root(system, rng)
     root.advance(_ROOT_STEPS)
     margin, reach = root.margin, root.reach(leaves)
     nodes, closed = [root], 0
@@ -94,10 +98,9 @@ def attempt(system: System, rng: np.random.Generator, clock: Clock, leaves: int 
 
 def least(system: System, rng: np.random.Generator) -> float:
     """A checked lower bound on the only output, or -inf if it would hardly beat the one it has."""
-    net = network(system, 0.0)
-    node = _Node(system, net, new_moments(net, rng))
+    node = _root(system, rng)
     node.advance(_STEPS_TO_GUESS)
-    if not node.margin - system.lower[-1] * net.unit[-1] > _LEAST_GAIN:
+    if not node.margin - system.lower[-1] * node.net.unit[-1] > _LEAST_GAIN:
         return -np.inf
     node.advance(_STEPS_TO_SETTLE)
     proposal = _proposal(node.moments)
